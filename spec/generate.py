@@ -2,11 +2,17 @@
 
 import csv
 import sys
-import tomllib
+import textwrap
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 SPEC = Path(__file__).parent
 ROOT = SPEC.parent
@@ -33,13 +39,72 @@ PYTHON_TYPES = {
     "adapter": "Adapter",
 }
 TRAITS = {
-    "required": "Every adapter answers it.",
-    "volatile": "It is read anew each time. All other values are cached.",
-    "physical": "Where the device's own API lacks it, a system backend answers for the same GPU.",
-    "card_wide": "A partition may take it from its card.",
-    "nonzero": "Zero or empty is how drivers say that they do not know, so it is unsupported.",
+    "required": "Every adapter answers this key.",
+    "volatile": "The value is read again on each query. Other keys are cached.",
+    "physical": "If the device's own API has no answer, a system backend answers for the same GPU.",
+    "card_wide": "A partition that has no value of its own gets its card's.",
+    "nonzero": "A zero or empty value means that the driver does not know: the key is unsupported.",
 }
 KEYS_THE_CORE_ANSWERS = {"PLATFORM", "PARENT_DEVICE"}
+
+QUERY_INFO_DOCSTRING = """\
+Return the value of one key for a device, platform or adapter.
+
+A key has the same type and unit on every backend; its docstring gives both.
+Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+Args:
+    subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+        PCI address or UUID, call `get_device`.
+    key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+Raises:
+    UnsupportedInfoError: The subject has no value for this key.
+    AdapterError: The driver failed, or the GPU no longer responds.
+    InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+Example:
+    >>> gpu = get_device("cuda:0")
+    >>> query_info(gpu, DeviceInfo.NAME)
+    'NVIDIA H200'
+"""
+
+ENUM_BASES = '''\
+import sys
+
+if sys.version_info >= (3, 11):
+    from enum import IntEnum, IntFlag
+else:
+    import enum
+    from collections.abc import Iterator
+    from typing import TypeVar
+
+    _Flags = TypeVar("_Flags", bound="IntFlag")
+
+    class IntEnum(enum.IntEnum):
+        """Prints as its number, as it does from Python 3.11 on."""
+
+        def __str__(self) -> str:
+            return str(self.value)
+
+        def __format__(self, spec: str) -> str:
+            return format(self.value, spec)
+
+    class IntFlag(enum.IntFlag):
+        """Prints as its number and iterates over its flags, as it does from Python 3.11 on."""
+
+        def __str__(self) -> str:
+            return str(self.value)
+
+        def __format__(self, spec: str) -> str:
+            return format(self.value, spec)
+
+        def __iter__(self: _Flags) -> Iterator[_Flags]:
+            return (flag for flag in type(self) if flag in self)
+
+        def __len__(self) -> int:
+            return self.value.bit_count()
+'''
 
 
 def read_keys(family: str) -> list[dict[str, str]]:
@@ -47,6 +112,7 @@ def read_keys(family: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
+@cache
 def read_enums() -> dict[str, Any]:
     return tomllib.loads((SPEC / "enums.toml").read_text(encoding="utf-8"))
 
@@ -57,20 +123,31 @@ def python_type(spec_type: str) -> str:
     return spec_type if spec_type in read_enums() else PYTHON_TYPES[spec_type]
 
 
-def enum_class(name: str, base: str, description: str, members: Mapping[str, object]) -> str:
-    lines = "".join(f"    {member} = {number}\n" for member, number in members.items())
-    return f'\n\nclass {name}({base}):\n    """{description}"""\n\n{lines}'
+def docstring(text: str, depth: int) -> str:
+    closing = '\n"""' if "\n" in text else '"""'
+    return textwrap.indent(f'"""{text.strip()}{closing}\n', "    " * depth)
+
+
+def key_member(key: Mapping[str, str]) -> str:
+    """Write a key with the docstring that an IDE shows on hover. The compiler drops that string."""
+    words = [key["description"], f"Type: `{python_type(key['type'])}`."]
+    if key["unit"]:
+        words.append(f"Unit: {key['unit']}.")
+    if "volatile" in key["traits"].split():
+        words.append("Read again on each query.")
+    return f"    {key['name']} = {key['number']}\n{docstring(' '.join(words), 1)}"
 
 
 def enums_module() -> str:
-    enums = read_enums()
-    text = f'"""{NOTICE}"""\n\nfrom enum import IntEnum, IntFlag\n'
+    text = f'"""{NOTICE}"""\n\n{ENUM_BASES}'
     for family, (_, subject) in FAMILIES.items():
-        members = {key["name"]: key["number"] for key in read_keys(family)}
-        text += enum_class(family, "IntEnum", f"What `query_info` can ask a `{subject}`.", members)
-    for name, enum in enums.items():
+        purpose = f"The keys that `query_info` takes for one `{subject}`."
+        text += f"\n\nclass {family}(IntEnum):\n{docstring(purpose, 1)}\n"
+        text += "".join(map(key_member, read_keys(family)))
+    for name, enum in read_enums().items():
         base = "IntFlag" if enum["flags"] else "IntEnum"
-        text += enum_class(name, base, enum["description"], enum["members"])
+        text += f"\n\nclass {name}({base}):\n{docstring(enum['description'], 1)}\n"
+        text += "".join(f"    {member} = {number}\n" for member, number in enum["members"].items())
     return text
 
 
@@ -96,15 +173,18 @@ def overloads_module() -> str:
     text += "from ur_py.info.values import PciAddress, Uuid\n\n"
     text += "".join(f'{subject} = TypeVar("{subject}")\n' for subject in subjects)
     text += f"\n\nclass QueryInfo(Protocol[{', '.join(subjects)}]):\n"
+    # Some IDEs show the class's docstring, and others that of the overload that fits the call.
+    text += docstring(QUERY_INFO_DOCSTRING, 1) + "\n"
+    body = docstring(QUERY_INFO_DOCSTRING, 2)
     for family, (_, subject) in FAMILIES.items():
         by_result: dict[str, list[str]] = {}
         for key in read_keys(family):
             by_result.setdefault(python_type(key["type"]), []).append(f"{family}.{key['name']}")
         for result, keys in by_result.items():
             text += f"    @overload\n    def __call__(self, subject: {subject}, key: Literal[\n"
-            text += "".join(f"        {key},\n" for key in keys) + f"    ], /) -> {result}: ...\n"
+            text += "".join(f"        {key},\n" for key in keys) + f"    ], /) -> {result}:\n{body}"
         text += "    @overload\n"
-        text += f"    def __call__(self, subject: {subject}, key: {family}, /) -> Any: ...\n"
+        text += f"    def __call__(self, subject: {subject}, key: {family}, /) -> Any:\n{body}"
     return text
 
 

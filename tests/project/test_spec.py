@@ -1,3 +1,4 @@
+import ast
 import csv
 import re
 
@@ -7,7 +8,7 @@ import ur_py
 from spec import generate
 from tests.support.compiler import assert_matches_header
 from tests.support.oracles import DATA, PROJECT, need_path
-from ur_py import AdapterInfo, DeviceInfo, PlatformInfo
+from ur_py import AdapterInfo, DeviceInfo, PlatformInfo, ThrottleReason
 from ur_py.adapter import AbsentError, registry
 from ur_py.device.query import CORE_KEYS
 from ur_py.info.coerce import coerce
@@ -17,6 +18,24 @@ from ur_py.info.keys import spec_of
 @pytest.mark.parametrize("path", generate.OUTPUTS)
 def test_generated_files_are_fresh(path):
     assert (PROJECT / path).read_text() == generate.OUTPUTS[path](), "run python -m spec.generate"
+
+
+def test_a_keys_meaning_and_unit_follow_it_where_an_ide_looks():
+    module = ast.parse((PROJECT / "ur_py/info/_generated_enums.py").read_text())
+    classes = {node.name: node.body for node in module.body if isinstance(node, ast.ClassDef)}
+    for family in generate.FAMILIES:
+        members, docstrings = classes[family][1::2], classes[family][2::2]
+        for key, member, text in zip(generate.read_keys(family), members, docstrings, strict=True):
+            assert member.targets[0].id == key["name"]
+            assert key["description"] in text.value.value and key["unit"] in text.value.value
+
+
+def test_enums_print_and_iterate_alike_on_every_python():
+    key, flags = DeviceInfo.NAME, ThrottleReason.POWER_CAP | ThrottleReason.THERMAL_LIMIT
+    assert (str(key), f"{key}", f"{key:#x}") == ("66", "66", "0x42")
+    assert (str(flags), f"{flags}", f"{flags:#x}") == ("5", "5", "0x5")
+    assert [flag.name for flag in flags] == ["POWER_CAP", "THERMAL_LIMIT"]
+    assert (len(flags), list(ThrottleReason(0))) == (2, [])
 
 
 def ur_name(key):

@@ -4,7 +4,7 @@ from tests.support.oracles import PROJECT, need_module
 from tests.support.run import run
 
 PROGRAM = """
-from typing import Any, assert_type
+from typing_extensions import assert_type
 import ur_py
 from ur_py import PCI_ADDRESS, UUID, DeviceInfo, PlatformInfo, query_info
 

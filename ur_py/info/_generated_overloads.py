@@ -34,10 +34,51 @@ Adapter = TypeVar("Adapter")
 
 
 class QueryInfo(Protocol[Device, Platform, Adapter]):
+    """Return the value of one key for a device, platform or adapter.
+
+    A key has the same type and unit on every backend; its docstring gives both.
+    Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+    Args:
+        subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+            PCI address or UUID, call `get_device`.
+        key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+    Raises:
+        UnsupportedInfoError: The subject has no value for this key.
+        AdapterError: The driver failed, or the GPU no longer responds.
+        InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+    Example:
+        >>> gpu = get_device("cuda:0")
+        >>> query_info(gpu, DeviceInfo.NAME)
+        'NVIDIA H200'
+    """
+
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.TYPE,
-    ], /) -> DeviceType: ...
+    ], /) -> DeviceType:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.VENDOR_ID,
@@ -122,26 +163,106 @@ class QueryInfo(Protocol[Device, Platform, Adapter]):
         DeviceInfo.PARTITION_INDEX,
         DeviceInfo.PCIE_LINK_WIDTH,
         DeviceInfo.PCIE_GENERATION,
-    ], /) -> int: ...
+    ], /) -> int:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.MAX_WORK_ITEM_SIZES,
         DeviceInfo.SUB_GROUP_SIZES_INTEL,
         DeviceInfo.MAX_WORK_GROUPS_3D,
         DeviceInfo.CPU_AFFINITY,
-    ], /) -> tuple[int, ...]: ...
+    ], /) -> tuple[int, ...]:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.SINGLE_FP_CONFIG,
         DeviceInfo.HALF_FP_CONFIG,
         DeviceInfo.DOUBLE_FP_CONFIG,
-    ], /) -> FpCapability: ...
+    ], /) -> FpCapability:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.QUEUE_PROPERTIES,
         DeviceInfo.QUEUE_ON_DEVICE_PROPERTIES,
         DeviceInfo.QUEUE_ON_HOST_PROPERTIES,
-    ], /) -> QueueFlag: ...
+    ], /) -> QueueFlag:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.IMAGE_SUPPORT,
@@ -214,19 +335,99 @@ class QueryInfo(Protocol[Device, Platform, Adapter]):
         DeviceInfo.USM_CONTEXT_MEMCPY_SUPPORT_EXP,
         DeviceInfo.MEMORY_EXPORT_EXPORTABLE_DEVICE_MEM_EXP,
         DeviceInfo.ENQUEUE_HOST_TASK_SUPPORT_EXP,
-    ], /) -> bool: ...
+    ], /) -> bool:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.GLOBAL_MEM_CACHE_TYPE,
-    ], /) -> MemCacheType: ...
+    ], /) -> MemCacheType:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.LOCAL_MEM_TYPE,
-    ], /) -> LocalMemType: ...
+    ], /) -> LocalMemType:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.EXECUTION_CAPABILITIES,
-    ], /) -> ExecCapability: ...
+    ], /) -> ExecCapability:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.BUILT_IN_KERNELS,
@@ -241,28 +442,148 @@ class QueryInfo(Protocol[Device, Platform, Adapter]):
         DeviceInfo.VENDOR_UUID,
         DeviceInfo.ARCHITECTURE,
         DeviceInfo.KERNEL_DRIVER,
-    ], /) -> str: ...
+    ], /) -> str:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.PLATFORM,
-    ], /) -> Platform: ...
+    ], /) -> Platform:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.PARENT_DEVICE,
         DeviceInfo.COMPOSITE_DEVICE,
-    ], /) -> Device: ...
+    ], /) -> Device:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.SUPPORTED_PARTITIONS,
-    ], /) -> tuple[DevicePartition, ...]: ...
+    ], /) -> tuple[DevicePartition, ...]:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.PARTITION_AFFINITY_DOMAIN,
-    ], /) -> AffinityDomain: ...
+    ], /) -> AffinityDomain:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.PARTITION_TYPE,
-    ], /) -> tuple[tuple[DevicePartition, int], ...]: ...
+    ], /) -> tuple[tuple[DevicePartition, int], ...]:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.USM_HOST_SUPPORT,
@@ -270,55 +591,315 @@ class QueryInfo(Protocol[Device, Platform, Adapter]):
         DeviceInfo.USM_SINGLE_SHARED_SUPPORT,
         DeviceInfo.USM_CROSS_SHARED_SUPPORT,
         DeviceInfo.USM_SYSTEM_SHARED_SUPPORT,
-    ], /) -> UsmAccessCapability: ...
+    ], /) -> UsmAccessCapability:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.UUID,
-    ], /) -> Uuid: ...
+    ], /) -> Uuid:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.PCI_ADDRESS,
-    ], /) -> PciAddress: ...
+    ], /) -> PciAddress:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.ATOMIC_MEMORY_ORDER_CAPABILITIES,
         DeviceInfo.ATOMIC_FENCE_ORDER_CAPABILITIES,
-    ], /) -> MemoryOrderCapability: ...
+    ], /) -> MemoryOrderCapability:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.ATOMIC_MEMORY_SCOPE_CAPABILITIES,
         DeviceInfo.ATOMIC_FENCE_SCOPE_CAPABILITIES,
-    ], /) -> MemoryScopeCapability: ...
+    ], /) -> MemoryScopeCapability:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.COMPONENT_DEVICES,
-    ], /) -> tuple[Device, ...]: ...
+    ], /) -> tuple[Device, ...]:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.CURRENT_CLOCK_THROTTLE_REASONS,
-    ], /) -> ThrottleReason: ...
+    ], /) -> ThrottleReason:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.KERNEL_LAUNCH_CAPABILITIES,
-    ], /) -> KernelLaunchCapability: ...
+    ], /) -> KernelLaunchCapability:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.LUID,
-    ], /) -> bytes: ...
+    ], /) -> bytes:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.COMMAND_BUFFER_UPDATE_CAPABILITIES_EXP,
-    ], /) -> CommandBufferUpdateCapability: ...
+    ], /) -> CommandBufferUpdateCapability:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.BLOCK_ARRAY_2D_CAPABILITIES_EXP,
-    ], /) -> BlockArray2dCapability: ...
+    ], /) -> BlockArray2dCapability:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Device, key: Literal[
         DeviceInfo.DEVICE_NODES,
-    ], /) -> tuple[str, ...]: ...
+    ], /) -> tuple[str, ...]:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
-    def __call__(self, subject: Device, key: DeviceInfo, /) -> Any: ...
+    def __call__(self, subject: Device, key: DeviceInfo, /) -> Any:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Platform, key: Literal[
         PlatformInfo.NAME,
@@ -326,25 +907,165 @@ class QueryInfo(Protocol[Device, Platform, Adapter]):
         PlatformInfo.VERSION,
         PlatformInfo.EXTENSIONS,
         PlatformInfo.PROFILE,
-    ], /) -> str: ...
+    ], /) -> str:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Platform, key: Literal[
         PlatformInfo.BACKEND,
-    ], /) -> Backend: ...
+    ], /) -> Backend:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Platform, key: Literal[
         PlatformInfo.ADAPTER,
-    ], /) -> Adapter: ...
+    ], /) -> Adapter:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
-    def __call__(self, subject: Platform, key: PlatformInfo, /) -> Any: ...
+    def __call__(self, subject: Platform, key: PlatformInfo, /) -> Any:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Adapter, key: Literal[
         AdapterInfo.BACKEND,
-    ], /) -> Backend: ...
+    ], /) -> Backend:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
     def __call__(self, subject: Adapter, key: Literal[
         AdapterInfo.REFERENCE_COUNT,
         AdapterInfo.VERSION,
-    ], /) -> int: ...
+    ], /) -> int:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
     @overload
-    def __call__(self, subject: Adapter, key: AdapterInfo, /) -> Any: ...
+    def __call__(self, subject: Adapter, key: AdapterInfo, /) -> Any:
+        """Return the value of one key for a device, platform or adapter.
+
+        A key has the same type and unit on every backend; its docstring gives both.
+        Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+        Args:
+            subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+                PCI address or UUID, call `get_device`.
+            key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+        Raises:
+            UnsupportedInfoError: The subject has no value for this key.
+            AdapterError: The driver failed, or the GPU no longer responds.
+            InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+        Example:
+            >>> gpu = get_device("cuda:0")
+            >>> query_info(gpu, DeviceInfo.NAME)
+            'NVIDIA H200'
+        """
