@@ -7,10 +7,14 @@ from tests.machines.tree import load_description, write_machine
 from tests.rig import on_amd
 from tests.support.hosts import nvidia_gpus, nvidia_host
 from tests.support.oracles import PROJECT, need_module
-from tests.support.run import run
+from tests.support.run import run, urinfo
 from ur_py.cli import COMMANDS
 
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
+PAGES = [
+    PROJECT / "README.md",
+    PROJECT / "examples/machines/README.md",
+    *sorted(PROJECT.glob("docs/**/*.md")),
+]
 BLOCK = re.compile(r"(?ms)^(?:<!-- machine: ([^\n]*) -->\n)?```(python|console)\n(.*?)^```")
 EXAMPLES = [
     pytest.param(*match.groups(), id=f"{page.stem}-{number}")
@@ -26,7 +30,12 @@ def trees(tmp_path_factory):
 
 
 def machine_options(trees, comment):
-    """Real ROCm on the machine that the comment names; by default, two stand-in NVIDIA GPUs."""
+    """Real ROCm on the machine that the comment names; by default, two stand-in NVIDIA GPUs.
+
+    An example for the machine `any` uses a saved snapshot, and runs with no help at all.
+    """
+    if comment == "any":
+        return {}
     if comment is None:
         return {"env": nvidia_host(trees / str(len([*trees.iterdir()])), nvidia_gpus({}, {}))}
     need_module("hip")
@@ -39,6 +48,7 @@ def machine_options(trees, comment):
 @pytest.mark.parametrize(("comment", "language", "text"), EXAMPLES)
 def test_an_example_runs_and_prints_what_the_page_shows(trees, tmp_path, comment, language, text):
     options = machine_options(trees, comment) | {"cwd": tmp_path}
+    (tmp_path / "examples").symlink_to(PROJECT / "examples")
     if language == "python":
         done = run([sys.executable, "-c", text], **options)
         assert done.returncode == 0, done.stderr
@@ -63,3 +73,23 @@ def test_every_flag_is_in_the_manual(command):
     done = run([sys.executable, "-m", "ur_py", *command.split(), "--help"])
     flags = set(re.findall(r"--[a-z][a-z-]+", done.stdout.partition("\n\n")[0]))
     assert done.returncode == 0 and flags and not [flag for flag in flags if flag not in manual]
+
+
+def test_the_readmes_first_example_needs_no_gpu():
+    assert BLOCK.search((PROJECT / "README.md").read_text())[1] == "any"
+
+
+def test_one_table_lists_every_command():
+    page = (PROJECT / "docs/command-line.md").read_text()
+    assert set(re.findall(r"(?m)^\| \[`urinfo (\w+)", page)) == set(COMMANDS)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(PROJECT.glob("examples/machines/*.json")), ids=lambda path: path.stem
+)
+def test_an_example_snapshot_is_marked_and_healthy(path):
+    assert path.name.startswith(("real-", "simulated-"))
+    assert f"`{path.name}`" in path.with_name("README.md").read_text()
+    for command in ("doctor", "conform", "metadata", "topo"):
+        done = urinfo(command, "--from", path)
+        assert done.returncode == 0, done.stdout + done.stderr
