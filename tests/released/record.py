@@ -4,6 +4,11 @@
 
 It rewrites those commands of HOST (a name, or a pattern such as '*') that contain TEXT and now
 fail. Read `git diff` afterwards. A saved snapshot is added if it is new, and is never replaced.
+
+    python -m tests.released.record api
+
+At a release, this pins the names, parameters and flags that were added, and pickles of new records.
+It refuses if something released has changed, and never replaces a pickle.
 """
 
 import fnmatch
@@ -13,7 +18,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.released import golden
+from tests.released import api, golden
 from tests.released.hosts import HOSTS
 
 
@@ -50,8 +55,23 @@ def record(name, text):
     golden.write_transcript(name, blocks)
 
 
+def record_api():
+    description, pickles = (
+        json.loads(path.read_text()) if path.exists() else {}
+        for path in (api.DESCRIPTION, api.PICKLES)
+    )
+    current = api.describe()
+    if broken := api.breaks(description, current):
+        sys.exit("\n".join(broken))
+    api.DESCRIPTION.write_text(json.dumps(current, indent=1) + "\n")
+    api.PICKLES.write_text(json.dumps(api.pickles() | pickles, indent=1) + "\n")
+
+
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3) or not (names := fnmatch.filter(HOSTS, sys.argv[1])):
+    if sys.argv[1:] == ["api"]:
+        record_api()
+    elif len(sys.argv) in (2, 3) and (names := fnmatch.filter(HOSTS, sys.argv[1])):
+        for name in names:
+            record(name, "".join(sys.argv[2:]))
+    else:
         sys.exit(f"{__doc__}\nThe hosts: {', '.join(HOSTS)}")
-    for name in names:
-        record(name, "".join(sys.argv[2:]))
