@@ -1,8 +1,11 @@
 """pyopencl, whose wheel brings a loader and a PoCL of its own."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.standins import opencl
+from tests.support.compiler import build_library
 from tests.support.hosts import nvidia_gpus, nvidia_host
 from tests.support.oracles import need_module, need_path
 from tests.support.run import ask, merge
@@ -34,9 +37,12 @@ def test_a_kernel_runs_on_the_device(system_has_pocl, tmp_path):
     need_module("pocl_binary_distribution")
     vendors = tmp_path / "vendors"
     vendors.mkdir()
+    env = {"OCL_ICD_VENDORS": vendors, "OCL_ICD_FILENAMES": None, "XDG_CACHE_HOME": tmp_path}
     if system_has_pocl:
         (vendors / "pocl.icd").write_text(need_path("/etc/OpenCL/vendors/pocl.icd").read_text())
-    env = {"OCL_ICD_VENDORS": vendors, "OCL_ICD_FILENAMES": None, "XDG_CACHE_HOME": tmp_path}
+    else:
+        source = Path(__file__).with_name("pocl_cpu_name.c")
+        env["LD_PRELOAD"] = build_library(source, "libpocl_cpu_name.so", "-fno-builtin", "-ldl")
     seen = ask(KERNEL, env)
     assert (seen["squares"], seen["back"], seen["saved"]) == ([0, 1, 4, 9, 16], "opencl:0", True)
     assert ("PoCL 3.0-rc2" in seen["version"]) != system_has_pocl
