@@ -194,8 +194,11 @@ def markdown_table(rows: list[list[str]]) -> str:
 
 
 def adapter_matrix() -> str:
-    registry = import_module("ur_py.adapter.registry")
-    tables = {name: registry.resolve(at).device_table for name, at in registry.ADAPTERS.items()}
+    registry = import_module("ur_py.registry")
+    tables = {
+        name: registry.resolve(backend.adapter).device_table
+        for name, backend in registry.BACKENDS.items()
+    }
     numbers = import_module("ur_py.info").DeviceInfo
     rows = [["key", *tables]]
     for key in read_keys("DeviceInfo"):

@@ -43,13 +43,15 @@ _MODULES = {
     "ur_py.adapter.loader": ["AdapterState"],
     "ur_py.device.listing": ["get_adapters", "get_devices", "get_platforms", "sub_devices"],
     "ur_py.device.lookup": ["get_device"],
-    "ur_py.device.masks": ["predict", "visibility_env"],
-    "ur_py.device.origin": ["Adapter", "Device", "Platform"],
+    "ur_py.inventory.visibility": ["predict", "visibility_env"],
+    "ur_py.device.objects": ["Adapter", "Device", "Platform"],
     "ur_py.device.query": ["Answer", "native_info", "query_all", "query_info"],
     "ur_py.device.translation": ["same_gpu", "translate"],
     "ur_py.interop.metadata": ["device_metadata"],
     "ur_py.interop.native": ["from_native", "to_native"],
-    "ur_py.placement": ["plan_ranks"],
+    "ur_py.placement": ["RankPlan", "plan_ranks"],
+    "ur_py.masks.exposure": ["Visibility"],
+    "ur_py.masks.rule": ["Outcome"],
     "ur_py.snapshot": ["Snapshot", "load_snapshot", "take_snapshot"],
 }
 
@@ -57,14 +59,16 @@ if TYPE_CHECKING:
     from ur_py.adapter.loader import AdapterState
     from ur_py.device.listing import get_adapters, get_devices, get_platforms, sub_devices
     from ur_py.device.lookup import get_device
-    from ur_py.device.masks import predict, visibility_env
-    from ur_py.device.origin import Adapter, Device, Platform
+    from ur_py.device.objects import Adapter, Device, Platform
     from ur_py.device.query import Answer, native_info, query_all
     from ur_py.device.translation import same_gpu, translate
     from ur_py.info._generated_overloads import QueryInfo
     from ur_py.interop.metadata import device_metadata
     from ur_py.interop.native import from_native, to_native
-    from ur_py.placement import plan_ranks
+    from ur_py.inventory.visibility import predict, visibility_env
+    from ur_py.masks.exposure import Visibility
+    from ur_py.masks.rule import Outcome
+    from ur_py.placement import RankPlan, plan_ranks
     from ur_py.snapshot import Snapshot, load_snapshot, take_snapshot
 
     query_info: QueryInfo[Device, Platform, Adapter]
@@ -109,16 +113,19 @@ __all__ = [
     "MemCacheType",
     "MemoryOrderCapability",
     "MemoryScopeCapability",
+    "Outcome",
     "PciAddress",
     "Platform",
     "PlatformInfo",
     "QueueFlag",
+    "RankPlan",
     "Snapshot",
     "ThrottleReason",
     "UnsupportedInfoError",
     "UrError",
     "UsmAccessCapability",
     "Uuid",
+    "Visibility",
     "device_metadata",
     "from_native",
     "get_adapters",

@@ -15,9 +15,9 @@ from tests.benchmarks.harness import Figure, scratch
 from tests.machines.tree import load_description, write_machine
 from tests.rig import on_amd
 from tests.support.run import run, urinfo
-from ur_py.checks.fleet import Fleet
-from ur_py.checks.job import judge_job
-from ur_py.checks.rank_probe import NodeGpu, RankView
+from ur_py.checks.fleet.compare import Fleet
+from ur_py.checks.ranks.job import judge_job
+from ur_py.checks.ranks.probe import NodeGpu, RankView
 
 SMALL, LARGE = 1_000, 10_000
 ODD_EVERY = 100

@@ -21,7 +21,7 @@ from tests.support import documents
 from tests.support.hosts import nvidia_gpus, nvidia_host, uuid_of, uuid_text
 from tests.support.run import child_environment, merge, urinfo
 from tests.support.schemas import report
-from ur_py.checks.fleet import Fleet
+from ur_py.checks.fleet.compare import Fleet
 from ur_py.checks.host_ranges import host_ranges
 from ur_py.cli import main
 

@@ -129,7 +129,7 @@ def test_ranks_whose_driver_hangs_or_crashes_are_reported_and_the_job_ends(mpi, 
 def test_probes_do_not_hold_the_launchers_descriptors(tmp_path):
     script = f"""
 import os, sys
-from ur_py.checks.rank_probe import view_of_this_rank
+from ur_py.checks.ranks.probe import view_of_this_rank
 launcher = os.open({str(tmp_path)!r}, os.O_RDONLY)
 os.set_inheritable(launcher, True)
 report = os.dup(1)
@@ -192,7 +192,7 @@ def test_without_mpi_there_is_one_clear_line(tmp_path):
 
 def test_the_job_ends_although_one_rank_cannot_load_mpi(tmp_path):
     impatient = (
-        "from ur_py.checks import rank_gather; rank_gather.START_SECONDS = 1;"
+        "from ur_py.checks.ranks import gather as rank_gather; rank_gather.START_SECONDS = 1;"
         "from ur_py.cli import run; run()"
     )
     broken = ["env", "-u", "MPI4PY_MPIABI", f"MPI4PY_LIBMPI={tmp_path}/libmpi.so"]

@@ -3,14 +3,15 @@
 import attrs
 
 from tests.machines.tree import load_description, write_machine
-from ur_adapters.linux.machine import read_gpus
-from ur_adapters.linux.topology import read_topology
-from ur_py.adapter.sysroot import Sysroot
-from ur_py.checks.job import judge_job
-from ur_py.checks.rank_probe import NodeGpu, RankView
+from ur_py.checks.ranks.job import judge_job
+from ur_py.checks.ranks.probe import NodeGpu, RankView
 from ur_py.cli.ranks import _lines
 from ur_py.info.cpulist import format_cpulist
+from ur_py.inventory.inventory import Inventory
+from ur_py.kernel.machine import READERS, Machine
+from ur_py.kernel.sysroot import Sysroot
 from ur_py.placement.plan import Node
+from ur_py.registry import resolve
 
 MACHINE = load_description("frontier")
 GPUS = tuple(
@@ -125,7 +126,7 @@ def test_ranks_dealt_out_in_turn_keep_their_numbers():
 
 def test_a_plan_has_no_finding_but_what_it_warns_of(tmp_path):
     sysroot = Sysroot(str(write_machine("frontier", tmp_path)))
-    frontier = Node(read_gpus(sysroot), read_topology(sysroot), {})
+    frontier = Node(Inventory(Machine(lambda section: resolve(READERS[section])(sysroot)), {}))
     (template,) = node(ranks=1)
     for ranks in (1, 2, 3, 5, 8, 12, 16, 64):
         for size in (1, 2, 3, 4, 8):

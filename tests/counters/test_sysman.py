@@ -4,25 +4,11 @@ import pytest
 
 from tests.counters.machines import PRELUDE
 from tests.standins import level_zero
-from tests.standins.level_zero import GIB, HEADERS, TWO_CARDS
-from tests.support.compiler import assert_matches_header, struct_layout
-from tests.support.oracles import need_path
+from tests.standins.level_zero import GIB, TWO_CARDS
 from tests.support.run import ask
-from ur_adapters._intel.ze_types import Struct
-from ur_adapters.sysman import counter_structs
 
 FIRST = {"busy_0": 20, "busy_1": 60, "temperature_1": 55, "clock_1": 1100, "watts": 300}
 CARDS = [TWO_CARDS[0] | FIRST | {"watts_1": 140, "sent": 0}, TWO_CARDS[1]]
-
-
-def test_declarations_match_the_header():
-    ours = {}
-    for name, value in vars(counter_structs).items():
-        if name.startswith("ZES_"):
-            ours[name] = value
-        elif isinstance(value, type) and issubclass(value, Struct):
-            ours |= struct_layout(value.__name__, value) | dict(filter(None, [value.STYPE]))
-    assert_matches_header(["zes_api.h"], ours, f"-I{need_path(HEADERS)}")
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ur_py import PciAddress, Uuid
-from ur_py.identity.join import Identity, join
+from ur_py.device.join import Identity, join
 
 A, B = PciAddress(0, 2, 0, 0), PciAddress(1, 2, 0, 0)
 U, V, W = (Uuid(bytes([n] * 16)) for n in (1, 2, 3))

@@ -23,7 +23,11 @@ from tests.support.oracles import need_module, need_program
 from tests.support.run import run
 from ur_py import plan_ranks
 from ur_py.info.cpulist import format_cpulist
-from ur_py.placement.binding import Binding
+from ur_py.inventory.inventory import Inventory
+from ur_py.kernel.machine import Machine
+from ur_py.placement.binding import Binding, Options
+from ur_py.placement.launch import read_launch
+from ur_py.placement.plan import Node
 
 HOST = sorted(os.sched_getaffinity(0))
 two_cpus = pytest.mark.skipif(len(HOST) < 2, reason="needs two CPUs")
@@ -72,8 +76,10 @@ def shown(done):
     return cpus.split()[1], dict(line.partition("=")[::2] for line in lines)
 
 
-def dry_row(**options):
-    return Binding(dry_run=True, cpus="0-63", **options).row_with_network_card()
+def dry_row(rank=None, ranks=None, **options):
+    asked = Options(cpus=frozenset(range(64)), dry_run=True, **options)
+    node = Node(Inventory(Machine(), os.environ))
+    return Binding(node, read_launch(rank, ranks), asked).row_with_network_card()
 
 
 def test_each_rank_applies_its_row_of_the_plan(enter):
@@ -231,7 +237,7 @@ def test_a_rank_imports_no_driver_probe_or_report():
     done = on("frontier", *ONE_OF_ONE, "--", "true", env={"PYTHONVERBOSE": "1"})
     loaded = {line.split("'")[1] for line in done.stderr.splitlines() if line[:8] == "import '"}
     assert {"ur_py.placement.binding", "ur_adapters._amd.masks"} <= loaded
-    unwanted = {"json", "ctypes", "subprocess", "hip", "ur_py.snapshot", "ur_adapters.linux.wiring"}
+    unwanted = {"json", "ctypes", "subprocess", "hip", "ur_py.snapshot", "ur_py.kernel.wiring"}
     assert not loaded & unwanted
 
 

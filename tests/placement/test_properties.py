@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 from tests.placement.machines import address, uuid
 from ur_py import PciAddress, Uuid
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.topology import Topology
-from ur_py.identity.prediction import outcomes
+from ur_py.inventory.inventory import Inventory
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.machine import Machine
+from ur_py.kernel.topology import Topology
+from ur_py.masks.prediction import predict_outcomes
 from ur_py.placement.core_shares import share_blindly, share_by_gpu
 from ur_py.placement.cpus import cores_by_node
 from ur_py.placement.plan import Node
@@ -42,7 +44,9 @@ def jobs(draw):
     ]
     mask = draw(st.lists(st.integers(0, len(machine) - 1), min_size=1, unique=True))
     allowed = draw(st.just(topology.cpus) | st.sets(st.sampled_from(topology.cpus), min_size=1))
-    node = Node(machine, topology, {"CUDA_VISIBLE_DEVICES": ",".join(map(str, mask))})
+    sections = {"gpus": tuple(machine), "gateways": (), "topology": topology}
+    env = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, mask))}
+    node = Node(Inventory(Machine(sections.__getitem__), env))
     return node, frozenset(allowed), [machine[n].id for n in mask]
 
 
@@ -62,14 +66,14 @@ def test_plans(job, ranks, size):
     node, allowed, visible = job
     size = min(size, len(visible))
     rows = node.rows(ranks, size, allowed)
-    assert rows == Node(node.machine, node.topology, node.env).rows(ranks, size, set(allowed))
+    assert rows == Node(Inventory(node.machine, node.env)).rows(ranks, size, set(allowed))
     check_cpus([row.cpus for row in rows], allowed, node.topology)
     uses = Counter(gpu for row in rows for gpu in row.gpus)
     assert uses.keys() <= set(visible)
     assert max(uses.values()) - min(uses[gpu] for gpu in visible) <= 1
     for row in rows:
         assert len(set(row.gpus)) == size
-        assert outcomes(node.machine, row.env.apply(node.env))["cuda"].gpus == row.gpus
+        assert predict_outcomes(node.machine, row.env.apply(node.env))["cuda"].gpus == row.gpus
 
 
 @settings(max_examples=150)

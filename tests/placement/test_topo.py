@@ -12,10 +12,10 @@ from tests.rig import on_amd
 from tests.standins import nvml
 from tests.support.oracles import PROJECT, need_capture, need_program
 from tests.support.run import run, urinfo
-from ur_adapters.linux.topology import read_topology
-from ur_adapters.linux.wiring import read_links, read_pci
 from ur_py import plan_ranks
-from ur_py.adapter.sysroot import Sysroot
+from ur_py.kernel.sysroot import Sysroot
+from ur_py.kernel.topology import read_topology
+from ur_py.kernel.wiring import read_links, read_pci
 
 SVG = "{http://www.w3.org/2000/svg}"
 

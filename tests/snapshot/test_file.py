@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.machines.tree import write_machine
+from tests.released.golden import json_differences
 from tests.rig import on_amd
 from tests.standins import level_zero, opencl
 from tests.support.documents import document
@@ -26,14 +27,15 @@ from ur_py import (
     query_info,
     translate,
 )
-from ur_py.device.gpu_map import observed_rows
+from ur_py.inventory.inventory import Inventory
+from ur_py.inventory.observed import observed_entries
 from ur_py.snapshot.document import describe_origin
 from ur_py.snapshot.file import MAX_BYTES
 
 # Written by `urinfo --json --anonymize` on a real GPU. Every later release must open it, whole.
 FORMAT_1 = DATA / "snapshots/format-1.json"
 EVERYTHING = """
-    from ur_py.device.origin import family
+    from ur_py.device.objects import family
     roots = get_devices("cuda:*;level_zero:*;opencl:*;nvml:*;sysman:*;linux:*")
     show({
         device.label: [
@@ -75,7 +77,7 @@ def test_format_1_opens_whole():
             "info"
         ].keys()
     rewritten = describe_origin(snapshot._origin, list(saved["adapters"]))
-    assert json.loads(json.dumps(rewritten)) == saved
+    assert not list(json_differences(saved, json.loads(json.dumps(rewritten))))
     gpu = snapshot.get_device("cuda:0")
     assert query_info(gpu, DeviceInfo.ARCHITECTURE) == "sm_90"
     assert query_info(gpu, UUID) == query_info(translate(gpu, "opencl"), UUID)
@@ -162,7 +164,7 @@ def test_no_damage_raises_anything_but_our_errors(tmp_path_factory, data, junk):
     try:
         origin = load_snapshot(path)._origin
         assert describe_origin(origin, list(origin.adapters))["kind"] == "snapshot"
-        observed_rows(origin)
+        observed_entries(Inventory.of(origin))
     except UrError as error:
         assert str(error).isprintable()
 

@@ -1,9 +1,10 @@
-"""How a vendor's folder tells the conformance suite of known, explained differences."""
+"""What a vendor's folder tells the conformance suite and `urinfo diff` about its GPUs."""
 
 from collections.abc import Sequence
 
 import attrs
 
+from ur_py import registry
 from ur_py.info import DeviceInfo
 
 
@@ -23,3 +24,12 @@ class Declared:
     smaller: Sequence[Smaller] = ()
     # Why the partitions of one card may have one UUID, if they may.
     shared_uuid: str = ""
+    # The names in `native_info` whose values are equal on like nodes, for `urinfo diff` to compare.
+    settings: Sequence[str] = ()
+
+
+def declared_by(vendor: registry.Vendor | None) -> Declared:
+    table: Declared = (
+        registry.resolve(vendor.declared) if vendor and vendor.declared else Declared()
+    )
+    return table

@@ -1,12 +1,14 @@
 """Open a vendor's library and binding, telling "absent" from "failed" in one way for all."""
 
 import ctypes
+import os
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
 
 from ur_py.adapter.protocol import AbsentError
 from ur_py.info import AdapterError, UnsupportedInfoError
+from ur_py.info.errors import with_kind
 
 
 def open_library(candidates: Iterable[str], mode: int = ctypes.DEFAULT_MODE) -> ctypes.CDLL:
@@ -23,13 +25,24 @@ def open_library(candidates: Iterable[str], mode: int = ctypes.DEFAULT_MODE) -> 
     raise broken or AbsentError(f"no library: {', '.join(tried)} not found")
 
 
+def library_path(library: ctypes.CDLL) -> str:
+    """The name or path by which the library was opened."""
+    return library._name  # noqa: SLF001  ctypes documents it as public
+
+
+def binding_error(trouble: str, pip_arguments: str) -> AdapterError:
+    """The error for a Python binding that is missing or too old, with the command that mends it."""
+    install = f"pip install {pip_arguments}"
+    error = AdapterError(f"its Python binding {trouble}: {install}")
+    return with_kind(error, "no_binding", install)
+
+
 def import_binding(module: str, extra: str) -> Any:
     """Import a Python binding. Call it only once the binding's library is known to exist."""
     try:
         return import_module(module)
     except ImportError as error:
-        install = f'pip install "ur_py[{extra}]"'
-        raise AdapterError(f"its Python binding does not import ({error}): {install}") from error
+        raise binding_error(f"does not import ({error})", f'"ur_py[{extra}]"') from error
 
 
 def symbol(library: ctypes.CDLL, name: str) -> Callable[..., Any]:
@@ -39,3 +52,23 @@ def symbol(library: ctypes.CDLL, name: str) -> Callable[..., Any]:
     except AttributeError:
         raise UnsupportedInfoError(f"this version of the library has no {name}") from None
     return function
+
+
+def loaded_library(prefix: str) -> str | None:
+    """The path of a library that this process has mapped, by the start of its file name."""
+    with open("/proc/self/maps", "rb") as maps:
+        for line in maps:
+            path = os.fsdecode(line[line.find(b"/") :].rstrip(b"\n"))
+            if os.path.basename(path).startswith(prefix):
+                return path
+    return None
+
+
+def ask_if_loaded(prefix: str, function: str, c_type: Any, *arguments: object) -> int | None:
+    """What a call writes to its last argument. None if it fails, or its library is not mapped."""
+    path, result = loaded_library(prefix), c_type()
+    try:
+        call = getattr(ctypes.CDLL(path, os.RTLD_NOLOAD), function) if path else None
+    except (OSError, AttributeError):  # the file is mapped, but not as that library
+        return None
+    return None if call is None or call(*arguments, ctypes.byref(result)) else int(result.value)

@@ -4,33 +4,55 @@ import os
 import time
 from _thread import RLock
 from collections.abc import Callable, Mapping
-from enum import StrEnum
+from enum import Enum
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from ur_py.adapter import registry
-from ur_py.adapter.protocol import API_VERSION, AbsentError, BaseAdapter, Listing, Sourced
+from ur_py import registry
+from ur_py.adapter.protocol import (
+    API_VERSION,
+    AbsentError,
+    AnswerKind,
+    BaseAdapter,
+    Listing,
+    Source,
+    Sourced,
+)
 from ur_py.info import AdapterError, DeviceInfo, PlatformInfo, UnsupportedInfoError, UrError
 from ur_py.info.coerce import coerce
+from ur_py.info.errors import describe, kind_of, with_kind
 from ur_py.info.keys import spec_of
 
 # Told of each start and query, for `urinfo --trace`.
 trace: Callable[[str], None] | None = None
 
 
-class AdapterState(StrEnum):
+class AdapterState(str, Enum):
+    """What became of a backend's start. Each member is also its lower-case text.
+
+    READY: it works, though it may list no device. ABSENT: there is no library, or no hardware for
+    it. FAILED: both are there, and it does not work. TIMED_OUT: its probe ran past the deadline.
+    """
+
     READY = "ready"
     ABSENT = "absent"
     FAILED = "failed"
     TIMED_OUT = "timed_out"
 
+    def __str__(self) -> str:
+        return self.value
+
+
+class Found(NamedTuple):
+    """A key's typed value, the call or file that gave it, and how it came about."""
+
+    value: Any
+    source: str
+    kind: AnswerKind = "read"
+
 
 class TimedOutError(AdapterError):
     """How a replayed adapter says that its probe ran past the deadline."""
-
-
-def describe(error: BaseException) -> str:
-    return error.cause if isinstance(error, UrError) else f"{type(error).__name__}: {error}"
 
 
 @cache
@@ -43,8 +65,8 @@ def outside_adapters() -> dict[str, Callable[[], Any]]:
 
 
 def create_adapter(name: str) -> Any:
-    if name in registry.ADAPTERS:
-        return registry.resolve(registry.ADAPTERS[name])()
+    if name in registry.BACKENDS:
+        return registry.resolve(registry.BACKENDS[name].adapter)()
     return outside_adapters()[name]()()
 
 
@@ -57,7 +79,7 @@ def process_lock(owner: object) -> RLock:
 
 
 class Loader:
-    """One adapter's life. `create` imports and constructs it."""
+    """Starts one adapter once, and asks it. `create` imports and constructs it."""
 
     def __init__(
         self,
@@ -70,8 +92,10 @@ class Loader:
         self._adapter: BaseAdapter[Any] | None = None
         self._state: AdapterState | None = None
         self._env = env
+        self._is_outside = name not in registry.BACKENDS
         self.reason = ""
         self.error: Exception | None = None
+        self.cause_kind = kind_of(None)
         self.listing: Listing[Any] = Listing(())
 
     @property
@@ -120,12 +144,17 @@ class Loader:
                 state = AdapterState.ABSENT
             elif isinstance(error, TimedOutError):
                 state = AdapterState.TIMED_OUT
+            self.cause_kind = kind_of(error)
+            if self._is_outside and not self.cause_kind[0]:
+                from ur_py.adapter.wording import kind_of_start_error
+
+                self.cause_kind = kind_of_start_error(self.reason, self._env)
         if trace:
             elapsed = (time.perf_counter() - began) * 1e3
             trace(f"{self.name}: {state} after {elapsed:.1f} ms. {self.reason}".strip())
         return state
 
-    def read(self, label: str, handle: object, key: DeviceInfo | PlatformInfo) -> tuple[Any, str]:
+    def read(self, label: str, handle: object, key: DeviceInfo | PlatformInfo) -> Found:
         """Ask the driver. Return the typed value and its source, or raise a `UrError`."""
         assert self._adapter is not None
         table: Mapping[Any, Any] = (
@@ -142,14 +171,32 @@ class Loader:
             raw, source = row.read(handle), row.source
             if type(raw) is Sourced:
                 source, raw = raw.source, raw.value
-            return coerce(spec_of(key), raw), source
+            return Found(coerce(spec_of(key), raw), str(source), self._kind_of_source(source))
         except UnsupportedInfoError as error:
-            raise UnsupportedInfoError(error.cause, device=label, key=key.name) from None
-        except AdapterError as error:
-            raise AdapterError(error.cause, device=label, key=key.name) from error
+            located: UrError = UnsupportedInfoError(error.cause, device=label, key=key.name)
+            raise self._with_kind_of(error, located) from None
         except Exception as error:
-            cause = f"{row.source}: {describe(error)}"
-            raise AdapterError(cause, device=label, key=key.name) from error
+            cause = describe(error)
+            cause = cause if isinstance(error, AdapterError) else f"{row.source}: {cause}"
+            located = AdapterError(cause, device=label, key=key.name)
+            raise self._with_kind_of(error, located) from error
+
+    def _kind_of_source(self, source: str) -> AnswerKind:
+        if isinstance(source, Source):
+            return source.kind
+        if not self._is_outside:
+            return "read"
+        from ur_py.adapter.wording import kind_of_source
+
+        return kind_of_source(str(source), is_physical=False)
+
+    def _with_kind_of(self, original: Exception, located: UrError) -> UrError:
+        kind = kind_of(original)
+        if self._is_outside and not kind[0]:
+            from ur_py.adapter.wording import kind_of_key_error
+
+            kind = kind_of_key_error(located.cause, is_physical=False)
+        return with_kind(located, *kind)
 
     def call(self, label: str, method: str, handle: object) -> Any:
         """Call one of the adapter's optional methods, letting no vendor exception escape."""

@@ -1,17 +1,43 @@
 """What an adapter is: a table of keys, and a way to list devices."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 import attrs
 
 from ur_py.info import AdapterError, DeviceInfo, PlatformInfo, UnsupportedInfoError
 
+if TYPE_CHECKING:
+    from ur_py.kernel.wiring import CardLink
+
 API_VERSION = 1
-INFERRED = "inferred: "  # starts the source of an answer that was deduced rather than read
-CONSTANT = "constant: "
+
+# How an answer came about. A borrowed one is another backend's, about the same GPU.
+AnswerKind = Literal["read", "inferred", "constant", "borrowed"]
 
 Handle = TypeVar("Handle")
+
+
+class Source(str):
+    """The text of a source, together with the kind of answer that it gives."""
+
+    kind: AnswerKind
+
+    @classmethod
+    def of_kind(cls, kind: AnswerKind, text: str) -> "Source":
+        source = cls(text)
+        source.kind = kind
+        return source
+
+
+def inferred_from(how: str) -> Source:
+    """The source of an answer that was deduced rather than read."""
+    return Source.of_kind("inferred", f"inferred: {how}")
+
+
+def documented(why: str) -> Source:
+    """The source of an answer that is a documented fact."""
+    return Source.of_kind("constant", f"constant: {why}")
 
 
 class AbsentError(AdapterError):
@@ -44,7 +70,7 @@ class Sourced:
 
 def constant(value: object, why: str) -> Row[Any]:
     """A documented fact of the API or the hardware. `why` says where it is documented."""
-    return Row(CONSTANT + why, lambda _: value, "constant")
+    return Row(documented(why), lambda _: value, "constant")
 
 
 def unsupported(why: str) -> Row[Any]:
@@ -108,6 +134,10 @@ class BaseAdapter(Generic[Handle]):
         """The vendor's attributes by its own names: numbers, text and lists of them."""
         return {}
 
+    def links(self, handle: Handle) -> "Sequence[CardLink]":
+        """The direct links from a card to other cards or to switches, if the kernel lacks them."""
+        return ()
+
     def process_state(self, handle: Handle) -> Mapping[str, int]:
         """What this process holds on the device, such as a context, by the call that tells.
 
@@ -124,3 +154,15 @@ class BaseAdapter(Generic[Handle]):
 
     def use_only(self, drivers: Sequence[str]) -> None:
         """Make `start` load only these of `drivers()`. It is called only in a probe's child."""
+
+
+class Runtime:
+    """What this process has done with a vendor's runtime. Asking starts no driver."""
+
+    def has_started(self) -> bool:
+        """Whether the program may have started it. It has then read its masks for good."""
+        return True
+
+    def current_index(self) -> int | None:
+        """The GPU that the calling thread has chosen, if it has. The backend is ready."""
+        return None

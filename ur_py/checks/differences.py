@@ -6,8 +6,8 @@ from typing import Any
 import attrs
 
 from ur_py.checks.census import HOST, Deviation
-from ur_py.identity.rows import short_list
 from ur_py.info import DeviceInfo
+from ur_py.info.errors import short_list
 from ur_py.info.keys import spec_of
 
 _LONG_TEXT = 100

@@ -1,25 +1,26 @@
 """Why a GPU or a backend is missing, and what to do about it."""
 
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import attrs
 
-from ur_py.adapter import registry
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import setting
-from ur_py.adapter.masks import Finding
+from ur_py import registry
 from ur_py.checks.prediction import compare_with_drivers
-from ur_py.device.gpu_map import observed_rows
-from ur_py.device.origin import Adapter, Origin, family
+from ur_py.device.objects import Adapter, failure_of, family, faults_of, roots
+from ur_py.device.origin import Origin
 from ur_py.device.query import answer
 from ur_py.device.selector import Selector
 from ur_py.device.units import units_of
-from ur_py.identity.prediction import mask_rules
-from ur_py.identity.rows import fold_hidden, short_list
 from ur_py.info import AdapterError, DeviceInfo, InvalidValueError
+from ur_py.info.errors import kind_of, short_list
+from ur_py.inventory.entries import fold_hidden
+from ur_py.inventory.inventory import Inventory
+from ur_py.inventory.observed import observed_entries
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import Finding, rule_of
+from ur_py.masks.text import setting
 
 _REPORT = "please report it with the output of `urinfo --json --anonymize`"
 _RESET = (
@@ -70,30 +71,33 @@ def _access_findings(gpus: Sequence[KernelGpu]) -> Iterator[Finding]:
 
 
 def _failure_finding(adapter: Adapter) -> Finding:
-    cause, reason = f"{adapter._failure()}.", adapter.reason or ""
+    failure = failure_of(adapter)
+    cause, (kind, detail) = f"{failure}.", kind_of(failure)
     if adapter.state == "timed_out":
         return Finding("timed-out", cause, f"Try a longer --timeout. If it still hangs: {_RESET}")
-    if "pip install" in reason:
-        return Finding("no-binding", cause, f"Run: {reason[reason.index('pip install') :]}")
-    if re.search("different driver versions|version differs", reason):
+    if kind == "no_binding":
+        return Finding("no-binding", cause, f"Run: {detail}")
+    if kind == "driver_mismatch":
         fix = "Reboot or reload the kernel module. In a container, use the host's driver libraries."
         return Finding("driver-mismatch", cause, fix)
-    if masks := [name for name in adapter._origin.env if f"{name}=" in reason]:
-        return Finding("mask-fails-start", cause, f"Correct or unset {' and '.join(masks)}.")
+    if kind == "bad_mask":
+        return Finding("mask-fails-start", cause, f"Correct or unset {detail}.")
     fix = "`urinfo --trace` shows how far it gets. Repair or reinstall the vendor's driver."
     return Finding("adapter-failed", cause, fix)
 
 
-def _vendor_findings(origin: Origin, explained: set[str]) -> Iterator[Finding]:
+def _vendor_findings(inventory: Inventory, explained: set[str]) -> Iterator[Finding]:
     """It adds to `explained` the backends whose failure follows from one of its findings."""
-    for rule, gpus in mask_rules(origin.machine("gpus")).values():
+    origin = inventory.origin
+    for vendor in inventory.machine.vendors:
+        rule, gpus = rule_of(vendor), inventory.machine.gpus_of(vendor)
         found = [*_access_findings(gpus), *rule.findings(gpus, origin.env)]
         yield from found
         usable = [gpu.id for gpu in gpus if gpu.access == "open"]
         if found:
-            predicted = rule.predict(gpus, origin.env)
-            explained |= {n for n, each in predicted.items() if each.state == "fails" or not usable}
-        runtime = origin.adapters[rule.runtime]
+            predicted = inventory.prediction
+            explained |= {n for n in rule.backends if predicted[n].state == "fails" or not usable}
+        runtime = origin.adapters[vendor.runtime]
         if usable and runtime.state == "absent" and origin.holds(runtime.name):
             yield Finding(
                 "no-library",
@@ -118,7 +122,8 @@ def _device_findings(origin: Origin) -> Iterator[Finding]:
         failures = [error for error in errors if isinstance(error, AdapterError)]
         if failures and all(errors):
             why = failures[0].cause
-            code, fix = _ACCESS_FINDINGS["denied" if "no permission" in why else "lost"]
+            is_denied = kind_of(failures[0])[0] == "no_permission"
+            code, fix = _ACCESS_FINDINGS["denied" if is_denied else "lost"]
             yield Finding(code, f"{device.label} does not answer: {why}.", fix)
 
 
@@ -147,34 +152,33 @@ def _check_selector(origin: Origin) -> Diagnosis:
             causes = [str(error)]
         else:
             causes = [str(warning.message) for warning in caught]
-            roots = (
-                d for name in registry.COMPUTE_ADAPTERS for d in origin.adapters[name]._roots()
-            )
-            if dropped := [d.label for d in roots if not any(map(selector.accepts, family(d)))]:
+            listed = (d for name in registry.WILDCARD for d in roots(origin.adapters[name]))
+            if dropped := [d.label for d in listed if not any(map(selector.accepts, family(d)))]:
                 notes.append(f"{setting(variable, text)} leaves out {short_list(dropped)}")
     fix = f"Correct or unset {variable}."
     return Diagnosis([Finding("bad-selector", cause, fix) for cause in causes], notes)
 
 
 def diagnose(origin: Origin) -> Diagnosis:
-    rows = observed_rows(origin)
+    inventory = Inventory.of(origin)
+    entries = observed_entries(inventory)
     explained: set[str] = set()
     try:
-        findings = [*_vendor_findings(origin, explained), *_prediction_findings(origin)]
+        findings = [*_vendor_findings(inventory, explained), *_prediction_findings(origin)]
     except AdapterError as error:
         findings = [Finding("kernel-unreadable", f"{error}.", _RESET)]
     selector = _check_selector(origin)
     findings += [*selector.findings, *_device_findings(origin)]
     notes = []
     for adapter in origin.adapters.values():
-        if adapter._failure() and adapter.name not in explained:
+        if failure_of(adapter) and adapter.name not in explained:
             findings.append(_failure_finding(adapter))
-        elif adapter.reason and not adapter._loader.listing.faults:
+        elif adapter.reason and not faults_of(adapter):
             notes.append(f"{adapter.name} {_STATE_WORDS[adapter.state]}: {adapter.reason}")
-        for fault in adapter._loader.listing.faults:
+        for fault in faults_of(adapter):
             if explained:  # a vendor's OpenCL fails together with its runtime
                 notes.append(f"{adapter.name}, perhaps for a cause above: {fault}")
             else:
                 fix = "Reinstall that driver, or remove the file that registers it."
                 findings.append(Finding("bad-driver", f"{adapter.name}: {fault}.", fix))
-    return Diagnosis(findings, notes + fold_hidden(rows) + selector.notes)
+    return Diagnosis(findings, notes + fold_hidden(entries) + selector.notes)

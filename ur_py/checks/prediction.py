@@ -2,13 +2,14 @@
 
 import attrs
 
-from ur_py.adapter import registry
-from ur_py.adapter.machine import gpu_id
+from ur_py import registry
+from ur_py.device.objects import loader_of, roots
 from ur_py.device.origin import Origin
 from ur_py.device.query import answer
 from ur_py.device.units import identify
-from ur_py.identity.prediction import outcomes
 from ur_py.info import DeviceInfo, DeviceType
+from ur_py.info.ids import GpuId
+from ur_py.inventory.inventory import Inventory
 
 
 @attrs.frozen
@@ -27,22 +28,22 @@ class Comparison:
 
 def compare_with_drivers(origin: Origin) -> list[Comparison]:
     """One for each backend that works, and whose order the kernel's files can tell."""
-    gpus = () if origin.is_narrowed else origin.machine("gpus")
+    machine = origin.machine()
+    vendors = [] if origin.is_narrowed else machine.vendors
     comparisons = []
-    for name in registry.ADAPTERS:
+    for name in registry.BACKENDS:
         adapter = origin.adapters[name]
-        vendor = registry.vendor_of(name)
-        if not any(gpu.vendor_id == vendor for gpu in gpus) or adapter.state != "ready":
+        if registry.vendor_of(name) not in vendors or adapter.state != "ready":
             continue
-        outcome = outcomes(gpus, adapter._loader.env, [vendor or 0]).get(name)
+        outcome = Inventory(machine, loader_of(adapter).env).prediction.get(name)
         # Level Zero also lists NPUs, which the kernel's list of GPUs leaves out.
-        kinds = {device: answer(device, DeviceInfo.TYPE).value for device in adapter._roots()}
+        kinds = {device: answer(device, DeviceInfo.TYPE).value for device in roots(adapter)}
         found = [identify(d) for d, kind in kinds.items() if kind in (None, DeviceType.GPU)]
         if outcome is None or outcome.state == "unknown":
             continue
         if not all(identity.address and not identity.is_slice for identity in found):
             continue  # a lost GPU, or a slice without a number: there is no id to compare
-        listed = tuple(gpu_id(each.address, each.partition) for each in found if each.address)
+        listed = tuple(str(GpuId(each.address, each.partition)) for each in found if each.address)
         predicted = outcome.gpus if outcome.state == "listed" else None
         comparisons.append(Comparison(name, predicted, listed, outcome.notes))
     return comparisons

@@ -8,11 +8,11 @@ import attrs
 from ur_py import __version__
 from ur_py.cli.options import add_report_options, saved_origin, tracer
 from ur_py.cli.output import plain, say, say_json, table
-from ur_py.conformance.report import CHECKS, OUTCOMES, Report
+from ur_py.conformance.report import CHECKS, OUTCOMES, Report, finding_lines, report_lines
 from ur_py.conformance.suite import run_suite
 from ur_py.conformance.watch import WatchedOrigin
-from ur_py.identity.rows import short_list
 from ur_py.info import InvalidValueError
+from ur_py.info.errors import short_list
 from ur_py.snapshot import DEFAULT_TIMEOUT
 
 _WAYS = ("read", "inferred", "constant", "unsupported", "failed")
@@ -54,7 +54,7 @@ def _junit(report: Report) -> str:
             cases[check, device]["passes"] = []
     for name in OUTCOMES:
         for finding in getattr(report, name):
-            cases[finding.check, finding.device][name] += map(plain, finding._lines(name))
+            cases[finding.check, finding.device][name] += map(plain, finding_lines(finding, name))
     root = xml.Element("testsuites")
     suite = xml.SubElement(root, "testsuite", name="urinfo conform", tests=str(len(cases)))
     for (check, device), found in cases.items():
@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
             "conform", {"version": __version__, "passed": report.passed, **attrs.asdict(report)}
         )
     else:
-        say([*_coverage_table(report), "", *_check_table(report), "", *report._lines()])
+        say([*_coverage_table(report), "", *_check_table(report), "", *report_lines(report)])
     if args.junit is not None:
         from ur_py.files import write_atomically
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from ur_py.checks.fleet import Fleet, Group, snapshot_files
+from ur_py.checks.fleet.compare import Fleet, Group, snapshot_files
 from ur_py.cli.options import add_json
 from ur_py.cli.output import complain, plain, say, say_json, table
 from ur_py.cli.topo_words import counted

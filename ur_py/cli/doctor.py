@@ -7,7 +7,7 @@ import attrs
 from ur_py.checks.doctor import diagnose
 from ur_py.cli.options import add_report_options, open_origin
 from ur_py.cli.output import say, say_json
-from ur_py.device.gpu_map import MAP_KEYS
+from ur_py.inventory.observed import MAP_KEYS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import shlex
 
 from ur_py.cli.options import add_report_options, open_origin
 from ur_py.cli.output import complain, say, say_json
-from ur_py.device.masks import VISIBILITY_KEYS, visibility_in
+from ur_py.inventory.visibility import VISIBILITY_KEYS, visibility_in
 
 FAILURE_OUTPUT = "false"  # eval of nothing would succeed, and the job would run on the wrong GPUs
 

@@ -13,15 +13,14 @@ from ur_py.cli.output import complain, say, say_json
 from ur_py.cli.rank_rows import add_share_options, row_json, row_lines
 from ur_py.info import InvalidValueError
 from ur_py.info.errors import quoted
-from ur_py.placement.binding import MODES, Binding
-from ur_py.placement.process import (
-    NOT_FOUND,
-    OWN_FAILURE,
-    bind,
-    inherited_environment,
-    replace,
-    status_for,
-)
+from ur_py.inventory.inventory import Inventory
+from ur_py.kernel.machine import Machine
+from ur_py.placement.binding import MODES, Binding, Options
+from ur_py.placement.cpus import stated_cpus
+from ur_py.placement.launch import read_launch
+from ur_py.placement.plan import Node, check_count
+from ur_py.process.affinity import bind
+from ur_py.process.replace import NOT_FOUND, OWN_FAILURE, inherited_environment, replace, status_for
 
 FAILURE_STATUS = OWN_FAILURE
 
@@ -42,6 +41,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
 
+def _decide(args: argparse.Namespace) -> Binding:
+    if args.gpus == "keep" and args.gpus_per_rank is not None:
+        raise InvalidValueError("--gpus keep and --gpus-per-rank contradict each other")
+    if args.cores == "keep" and args.cpus is not None:
+        raise InvalidValueError("--cores keep and --cpus contradict each other")
+    launch = read_launch(args.rank, args.ranks)
+    size = 1 if args.gpus_per_rank is None else args.gpus_per_rank
+    check_count("the count of ranks", launch.ranks)
+    check_count("the count of GPUs for a rank", size)
+    machine = Machine()
+    cpus = None if args.cpus is None else stated_cpus(args.cpus, machine.topology)
+    is_simulated = args.dry_run and not machine.runs_this_process
+    options = Options(args.gpus, args.cores, size, cpus, args.dry_run, is_simulated)
+    return Binding(Node(Inventory(machine, os.environ)), launch, options)
+
+
 def _report(binding: Binding, as_json: bool) -> None:
     row = binding.row_with_network_card()
     if as_json:
@@ -60,8 +75,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.dry_run and not (command and command[0]):
         complain("error: no command to run: write `urinfo exec -- COMMAND`")
         return NOT_FOUND
-    options = ("rank", "ranks", "gpus", "cores", "gpus_per_rank", "cpus", "dry_run")
-    binding = Binding(**{name: getattr(args, name) for name in options})
+    binding = _decide(args)
     for warning in binding.row.warnings:
         complain(f"warning: {warning}")
     if args.dry_run:

@@ -7,11 +7,23 @@ from enum import IntFlag
 from typing import Any
 
 from ur_py import __version__
-from ur_py.adapter.registry import SELECTOR_VARIABLE
 from ur_py.cli.options import add_report_options, open_origin, report_failures
 from ur_py.cli.output import complain, say, say_json
 from ur_py.device.lookup import what_is_listed
-from ur_py.device.origin import Adapter, Device, Origin, Platform, family
+from ur_py.device.objects import (
+    Adapter,
+    Device,
+    Platform,
+    adapter_of,
+    failure_of,
+    family,
+    origin_of,
+    parent_of,
+    path_of,
+    platforms_of,
+    roots,
+)
+from ur_py.device.origin import Origin
 from ur_py.device.query import answer
 from ur_py.device.selector import Selector
 from ur_py.device.units import IDENTITY_KEYS
@@ -24,6 +36,7 @@ from ur_py.info import (
     UnsupportedInfoError,
 )
 from ur_py.info.keys import Key, parse_device_key, spec_of
+from ur_py.registry import SELECTOR_VARIABLE
 from ur_py.snapshot.codec import encode
 from ur_py.snapshot.document import describe_origin
 
@@ -63,12 +76,12 @@ def _text(key: Key, value: Any) -> str:
 def _place(subject: Adapter | Platform | Device) -> list[str]:
     """UR's numbering: each within the one above it."""
     if isinstance(subject, Adapter):
-        return [f"adapter({list(subject._origin.adapters).index(subject.name)})"]
+        return [f"adapter({list(origin_of(subject).adapters).index(subject.name)})"]
     if isinstance(subject, Platform):
-        return [*_place(subject._adapter), f"platform({subject.index})"]
-    if subject._parent:
-        return [*_place(subject._parent), f"sub_device({subject._path[-1]})"]
-    return [*_place(subject.platform), f"device({subject.platform._devices.index(subject)})"]
+        return [*_place(adapter_of(subject)), f"platform({subject.index})"]
+    if parent := parent_of(subject):
+        return [*_place(parent), f"sub_device({path_of(subject)[-1]})"]
+    return [*_place(subject.platform), f"device({roots(subject.platform).index(subject)})"]
 
 
 def _summary(device: Device, *, linear: bool) -> str:
@@ -108,9 +121,9 @@ def _details(origin: Origin, backends: Sequence[str], devices: list[Device]) -> 
             f": {adapter.reason}" if adapter.reason else ""
         )
         yield from _block(adapter, AdapterInfo if adapter.state == "ready" else (), state)
-        for platform in adapter._platforms():
-            members = [m for root in platform._devices for m in family(root) if m in shown]
-            if members or not platform._devices:
+        for platform in platforms_of(adapter):
+            members = [m for root in roots(platform) for m in family(root) if m in shown]
+            if members or not roots(platform):
                 yield from _block(platform, PlatformInfo)
             for device in members:
                 yield from _block(device, DeviceInfo, f"label: {device.label}")
@@ -183,9 +196,9 @@ def run(args: argparse.Namespace) -> int:
         status = 0
     for adapter in map(origin.adapters.__getitem__, selected):
         is_surprising = adapter.state == "ready" or selector.names(adapter.name)
-        if is_surprising and adapter.reason and not adapter._roots() and not adapter._failure():
+        if is_surprising and adapter.reason and not roots(adapter) and not failure_of(adapter):
             complain(f"{adapter.name} lists no device: {adapter.reason}")
-    if not devices and any(origin.adapters[name]._roots() for name in selected):
+    if not devices and any(roots(origin.adapters[name]) for name in selected):
         listed = "; ".join(what_is_listed(origin.adapters[name]) for name in selected)
         complain(f"the selector keeps no device: {listed}")
     return report_failures(origin) or status

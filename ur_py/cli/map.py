@@ -4,12 +4,13 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from ur_py.adapter import registry
-from ur_py.adapter.sysroot import read_machine
+from ur_py import registry
 from ur_py.cli.options import add_report_options, open_origin, report_failures, saved_origin
 from ur_py.cli.output import complain, say, say_json_rows, table
-from ur_py.identity.prediction import outcomes
-from ur_py.identity.rows import MapRow, fold_hidden, predicted_rows, short_list
+from ur_py.info.errors import short_list
+from ur_py.inventory.entries import Entry, fold_hidden, predicted_entries
+from ur_py.inventory.inventory import Inventory
+from ur_py.kernel.machine import Machine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,65 +22,84 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_options(parser)
 
 
-def _cell(row: MapRow, backend: str, state: str | None) -> str | None:
-    own = [label for label in row["labels"] if label.startswith(f"{backend}:")]
-    marks = [label[len(backend) + 1 :] + "*" * (row["links"][label] == "inferred") for label in own]
-    if not marks and backend in row["hidden"]:
+def _cell(entry: Entry, backend: str, state: str | None) -> str | None:
+    labels = entry.labels.items()
+    marks = [
+        each.number + "*" * (how == "inferred") for each, how in labels if each.backend == backend
+    ]
+    if not marks and backend in entry.hidden:
         return "hidden"
-    if state == "unknown" and registry.vendor_of(backend) == row["vendor_id"]:
+    vendor = registry.vendor_of(backend)
+    if state == "unknown" and vendor and vendor.pci_id == entry.vendor_id:
         return "?"
     return ",".join(marks) or None
 
 
-def _lines(rows: list[MapRow], backends: dict[str, Any]) -> Iterator[str]:
+def _lines(entries: list[Entry], backends: dict[str, Any]) -> Iterator[str]:
     states = {name: backend["state"] for name, backend in backends.items()}
-    used = {label.partition(":")[0] for row in rows for label in row["labels"]}
-    used |= {name for row in rows for name in row["hidden"]}
-    used |= {
-        name for name, state in states.items() if state == "unknown"
-    } & registry.ADAPTERS.keys()
-    columns = [
-        name
-        for name in dict.fromkeys([*registry.SYSTEM_ADAPTERS, *registry.ADAPTERS, *states])
-        if name in used
-    ]
+    used = {name for entry in entries for name in (*entry.backends, *entry.hidden)}
+    used |= {name for name in registry.BACKENDS if states.get(name) == "unknown"}
+    columns = [name for name in dict.fromkeys([*registry.KERNEL_FIRST, *states]) if name in used]
     cells = [
         [
-            row["id"] or row["pci_address"],
-            *(_cell(row, name, states.get(name)) for name in columns),
-            row["numa_node"],
-            row["vendor_uuid"] or row["uuid"],
-            ",".join(node.removeprefix("/dev/") for node in row["device_nodes"] or ()) or None,
+            entry.id_or_address,
+            *(_cell(entry, name, states.get(name)) for name in columns),
+            entry.gpu.numa_node,
+            entry.gpu.vendor_uuid or _text(entry.gpu.uuid),
+            ",".join(node.removeprefix("/dev/") for node in entry.device_nodes or ()) or None,
         ]
-        for row in rows
+        for entry in entries
     ]
     yield from table([["GPU", *columns, "NUMA", "UUID", "/dev"], *cells])
-    notes = fold_hidden(rows)
+    notes = fold_hidden(entries)
     problems: dict[str, list[str]] = {}
-    for row in filter(lambda row: row["problem"], rows):
-        problems.setdefault(row["problem"], []).append(row["id"] or row["labels"][0])
+    for entry in entries:
+        if entry.problem:
+            problems.setdefault(entry.problem, []).append(str(entry.id or next(iter(entry.labels))))
     notes += [f"{short_list(names)}: {problem}" for problem, names in problems.items()]
-    if any("inferred" in row["links"].values() for row in rows):
+    if any("inferred" in entry.labels.values() for entry in entries):
         notes.append("* inferred, not reported by the driver")
     yield from ["", *notes] if notes else ()
 
 
-def _print(args: argparse.Namespace, env: Any, backends: Any, rows: list[MapRow]) -> None:
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    gpu = entry.gpu
+    return {
+        "id": _text(entry.id),
+        "pci_address": _text(gpu.pci_address),
+        "partition": gpu.partition,
+        "uuid": _text(gpu.uuid),
+        "vendor_uuid": gpu.vendor_uuid,
+        "vendor_id": entry.vendor_id,
+        "name": gpu.name,
+        "numa_node": gpu.numa_node,
+        "device_nodes": entry.device_nodes,
+        "labels": list(map(str, entry.labels)),
+        "index": gpu.indices,
+        "links": {str(label): how for label, how in entry.labels.items()},
+        "hidden": entry.hidden,
+        "problem": entry.problem,
+    }
+
+
+def _print(args: argparse.Namespace, env: Any, backends: Any, entries: list[Entry]) -> None:
     if args.json:
-        say_json_rows(
-            "map", {"predicted": args.predict, "env": env, "backends": backends}, "gpus", rows
-        )
-    elif rows:
-        say(_lines(rows, backends))
+        fields = {"predicted": args.predict, "env": env, "backends": backends}
+        say_json_rows("map", fields, "gpus", [_row(entry) for entry in entries])
+    elif entries:
+        say(_lines(entries, backends))
     else:
         complain("no GPU found; `urinfo doctor` says why")
 
 
 def _predicted(args: argparse.Namespace) -> int:
     saved = saved_origin(args)
-    read = saved.machine if saved else read_machine
-    gpus, env = read("gpus"), registry.mask_environment()
-    found = outcomes(gpus, env, gateways=read("gateways"))
+    inventory = Inventory(saved.machine() if saved else Machine(), registry.mask_environment())
+    found = inventory.prediction
     backends = {
         name: {
             "state": each.state,
@@ -90,7 +110,7 @@ def _predicted(args: argparse.Namespace) -> int:
         }
         for name, each in found.items()
     }
-    _print(args, env, backends, predicted_rows(gpus, found))
+    _print(args, inventory.env, backends, predicted_entries(inventory))
     if not args.json:
         for name, each in found.items():
             if each.state != "listed":
@@ -104,10 +124,10 @@ def _predicted(args: argparse.Namespace) -> int:
 def run(args: argparse.Namespace) -> int:
     if args.predict:
         return _predicted(args)
-    from ur_py.device.gpu_map import MAP_KEYS, observed_rows
+    from ur_py.inventory.observed import MAP_KEYS, observed_entries
 
     origin = open_origin(args, MAP_KEYS)
-    rows = observed_rows(origin)
+    entries = observed_entries(Inventory.of(origin))
     backends = {n: {"state": a.state, "reason": a.reason} for n, a in origin.adapters.items()}
-    _print(args, origin.env, backends, rows)
+    _print(args, origin.env, backends, entries)
     return report_failures(origin)

@@ -53,9 +53,9 @@ def saved_origin(args: argparse.Namespace) -> "Origin | None":
     path = (os.environ.get("UR_PY_SNAPSHOT") or None) if path is None else path
     if path is None:
         return None
-    from ur_py.snapshot import load_snapshot
+    from ur_py.snapshot import load_origin
 
-    return load_snapshot(path)._origin
+    return load_origin(path)
 
 
 def tracer() -> Callable[[str], None]:
@@ -67,14 +67,17 @@ def tracer() -> Callable[[str], None]:
     return trace
 
 
-def open_origin(args: argparse.Namespace, keys: Sequence[DeviceInfo] | None = None) -> "Origin":
+def open_origin(
+    args: argparse.Namespace, keys: Sequence[DeviceInfo] | None = None, *, with_links: bool = False
+) -> "Origin":
     """A snapshot, or this machine with its drivers in children that ask only for `keys`."""
     if saved := saved_origin(args):
         return saved
     from ur_py.snapshot import DEFAULT_TIMEOUT
     from ur_py.snapshot.probe import ProbedOrigin
 
-    return ProbedOrigin(args.timeout or DEFAULT_TIMEOUT, keys, tracer() if args.trace else None)
+    trace = tracer() if args.trace else None
+    return ProbedOrigin(args.timeout or DEFAULT_TIMEOUT, keys, trace, with_links=with_links)
 
 
 def report_failures(origin: "Origin", backends: Iterable[str] | None = None) -> int:
@@ -82,14 +85,16 @@ def report_failures(origin: "Origin", backends: Iterable[str] | None = None) -> 
 
     By default, it looks at all that the command has needed so far.
     """
+    from ur_py.device.objects import failure_of, faults_of, loader_of
+
     if backends is None:
-        backends = [name for name, each in origin.adapters.items() if each._loader.has_started]
+        backends = [name for name, each in origin.adapters.items() if loader_of(each).has_started]
     troubles: list[str] = []
     for name in backends:
         adapter = origin.adapters[name]
-        if failure := adapter._failure():
+        if failure := failure_of(adapter):
             troubles.append(str(failure))
-        troubles += [f"{name}: {fault}" for fault in adapter._loader.listing.faults]
+        troubles += [f"{name}: {fault}" for fault in faults_of(adapter)]
     for trouble in troubles:
         complain(f"error: {trouble}")
     return int(bool(troubles))

@@ -6,8 +6,8 @@ import os
 from ur_py.cli.options import add_from, add_json, saved_origin
 from ur_py.cli.output import complain, say, say_json
 from ur_py.cli.rank_rows import add_share_options, row_json, row_lines
-from ur_py.device.origin import Origin
-from ur_py.placement.plan import plan_in, warnings_of
+from ur_py.kernel.machine import Machine
+from ur_py.placement.plan import plan_on, warnings_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    rows = plan_in(saved_origin(args) or Origin(), args.ranks, args.gpus_per_rank, args.cpus)
+    saved = saved_origin(args)
+    machine = saved.machine() if saved else Machine()
+    rows = plan_on(machine, args.ranks, args.gpus_per_rank, args.cpus)
     for warning in warnings_of(rows):
         complain(f"warning: {warning}")
     if args.json:

@@ -11,15 +11,15 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from ur_py.checks.job import JobFinding, JobReport, judge_job
-from ur_py.checks.rank_gather import gather_views
-from ur_py.checks.rank_probe import RankView
+from ur_py.checks.ranks.gather import gather_views
+from ur_py.checks.ranks.job import JobFinding, JobReport, judge_job
+from ur_py.checks.ranks.probe import RankView
 from ur_py.cli.options import add_json, add_probing, tracer
 from ur_py.cli.output import say, say_json, table
 from ur_py.cli.topo_words import counted
-from ur_py.identity.rows import short_list
 from ur_py.info import InvalidValueError
 from ur_py.info.cpulist import format_cpulist
+from ur_py.info.errors import short_list
 from ur_py.snapshot import DEFAULT_TIMEOUT
 
 _WIDEST_HOSTS = 30

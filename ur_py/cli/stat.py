@@ -16,13 +16,13 @@ from functools import partial
 import attrs
 
 from ur_py.cli.output import complain, json_text, plain, table
-from ur_py.counters.command import Command, die_by
 from ur_py.counters.components import refuse_snapshot
 from ur_py.counters.measurement import Measurement, Summary
 from ur_py.files import write_atomically
 from ur_py.info import InvalidValueError, UrError
 from ur_py.info.errors import quoted
-from ur_py.placement.process import (
+from ur_py.process.command import Command, die_by
+from ur_py.process.replace import (
     OWN_FAILURE,
     inherited_environment,
     replace,

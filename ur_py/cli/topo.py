@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ur_py.cli import topo_words as words
 from ur_py.cli.options import add_report_options, open_origin, report_failures
 from ur_py.cli.output import say, say_json
-from ur_py.device.gpu_map import MAP_KEYS
+from ur_py.inventory.observed import MAP_KEYS
 from ur_py.placement.layout import Branch, Record, describe_layout, forest
 
 # A line, and the items below it.
@@ -63,8 +63,8 @@ def _lines(layout: Record) -> Iterator[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    origin = open_origin(args, MAP_KEYS)
-    layout = describe_layout(origin, open_origin(args) if origin.is_live else origin)
+    origin = open_origin(args, MAP_KEYS, with_links=True)
+    layout = describe_layout(origin)
     if args.svg is not None:
         from ur_py.cli.topo_svg import picture
         from ur_py.files import write_atomically

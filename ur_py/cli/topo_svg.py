@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from html import escape
 from textwrap import wrap
 
-from ur_py.adapter.registry import COMPUTE_ADAPTERS
 from ur_py.cli import topo_words as words
 from ur_py.cli.output import plain
 from ur_py.placement.layout import Branch, Record, forest
+from ur_py.registry import WILDCARD
 
 MARGIN, GAP, PAD, INDENT = 20, 12, 10, 18
 PANEL_WIDTH, COLUMNS, NARROWEST_BOX = 430, 2, 250
@@ -71,7 +71,7 @@ class _Canvas:
 def _main_label(unit: Record) -> str:
     """The one that programs use, where there is room for only one."""
     found = words.labels(unit)
-    compute = (label for label in found if label.partition(":")[0] in COMPUTE_ADAPTERS)
+    compute = (label for label in found if label.partition(":")[0] in WILDCARD)
     return next(compute, found[0] if found else "")
 
 

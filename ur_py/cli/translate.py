@@ -4,7 +4,7 @@ import argparse
 
 from ur_py.cli.options import add_report_options, open_origin
 from ur_py.cli.output import say, say_json
-from ur_py.device.search import SEARCH_KEYS
+from ur_py.device.lookup import SEARCH_KEYS
 from ur_py.device.translation import translate_in
 
 

@@ -10,9 +10,8 @@ from ur_py.conformance import classes
 from ur_py.conformance.report import Coverage, Finding, Report, restore_report
 from ur_py.conformance.suite import run_suite
 from ur_py.conformance.watch import WatchedOrigin
-from ur_py.device.origin import default_origin
 from ur_py.info import InvalidValueError
-from ur_py.snapshot import DEFAULT_TIMEOUT, Snapshot, check_timeout, load_snapshot
+from ur_py.snapshot import DEFAULT_TIMEOUT, Snapshot, check_timeout, load_snapshot, origin_for
 
 __all__ = ["Coverage", "Finding", "Report", "check"]
 
@@ -30,11 +29,18 @@ def check(
     snapshot: Snapshot | str | os.PathLike[str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Report:
-    """Check these backends or adapter classes, and what `select` keeps; by default, all built-ins.
+    """Run the conformance suite, and return its `Report`. No driver loads in the caller.
 
-    Each driver loads in a child, for at most `timeout` seconds. None loads in the caller.
+    Args:
+        adapters: Backend names or adapter classes. With neither these nor `select`, all built-ins.
+        select: A selector for further devices to check.
+        snapshot: A snapshot, or its path, to check in place of this machine.
+        timeout: How many seconds each driver may take.
+
+    Raises:
+        InvalidValueError: A name, the selector or the snapshot is not valid.
     """
-    from ur_py.snapshot.spawn import call_in_fresh_process
+    from ur_py.process.spawn import call_in_fresh_process
 
     classes.refuse_nesting()
     timeout = check_timeout(timeout)
@@ -44,7 +50,7 @@ def check(
         raise InvalidValueError(f"a selector is text, not {type(select).__name__}")
     if snapshot is not None and not isinstance(snapshot, Snapshot):
         snapshot = load_snapshot(snapshot)
-    origin = default_origin() if snapshot is None else snapshot._origin
+    origin = origin_for(snapshot)
     if origin.is_live:
         arguments = [names, places, select, timeout]
         return restore_report(call_in_fresh_process(f"{__name__}:_check_here", arguments, timeout))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from ur_py.conformance.footprint import Change
 from ur_py.conformance.ledger import Ledger, Seen
-from ur_py.device.origin import Adapter
+from ur_py.device.objects import Adapter, failure_of, faults_of, roots
 from ur_py.snapshot.replay import Record
 
 PROTOCOL = "the adapter protocol"
@@ -15,14 +15,14 @@ NEEDS_A_DRIVER = ("methods", "stable", "unchanged")
 def check_start(ledger: Ledger, adapter: Adapter, *, is_named: bool) -> None:
     """To name a backend is to expect devices: a pass on none would say nothing."""
     found = Seen(adapter.state.value, adapter.reason or "its listing")
-    name, faults = adapter.name, adapter._loader.listing.faults  # only now has it started
-    if adapter._failure():
+    name, faults = adapter.name, faults_of(adapter)
+    if failure_of(adapter):
         ledger.failed("start", name, None, "it does not work", found, Seen("ready", PROTOCOL))
     elif faults:
         for fault in faults:
             both = Seen("left out", fault), Seen("loaded", PROTOCOL)
             ledger.failed("start", name, None, "one of its drivers does not work", *both)
-    elif adapter._roots():
+    elif roots(adapter):
         ledger.passed("start", name)
     elif is_named:
         wanted = Seen("a device", "the backend was named")

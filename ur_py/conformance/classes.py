@@ -8,7 +8,7 @@ from importlib import import_module, util
 from operator import attrgetter
 from typing import Any
 
-from ur_py.adapter import registry
+from ur_py import registry
 from ur_py.adapter.loader import outside_adapters
 from ur_py.info import InvalidValueError
 from ur_py.info.errors import quoted
@@ -60,7 +60,7 @@ def refuse_nesting() -> None:
 
 def install(places: Iterable[Place]) -> Iterator[str]:
     """Make each class a backend of this process, and yield its name: `acme` for `AcmeAdapter`."""
-    taken = set(registry.ADAPTERS)
+    taken = set(registry.BACKENDS)
     for place in places:
         name = place[2].rpartition(".")[2].lower().removesuffix("adapter") or "adapter"
         while name in taken:

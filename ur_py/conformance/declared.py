@@ -2,22 +2,14 @@
 
 from collections.abc import Sequence
 
-from ur_py.adapter import registry
-from ur_py.adapter.declared import Declared
+from ur_py import registry
+from ur_py.adapter.declared import Declared, declared_by
 from ur_py.conformance.subjects import Subject
 from ur_py.info import DeviceInfo
 
-TABLES = {
-    0x10DE: "ur_adapters._nvidia.declared:DECLARED",
-    0x1002: "ur_adapters._amd.declared:DECLARED",
-    0x8086: "ur_adapters._intel.declared:DECLARED",
-}
-
 
 def declared_for(subject: Subject) -> Declared:
-    location = TABLES.get(subject.values.get(DeviceInfo.VENDOR_ID, 0))
-    table: Declared = registry.resolve(location) if location else Declared()
-    return table
+    return declared_by(registry.VENDORS.get(subject.values.get(DeviceInfo.VENDOR_ID, 0)))
 
 
 def why_smaller(key: DeviceInfo, pair: Sequence[Subject], same_gpu: Sequence[Subject]) -> str:

@@ -53,8 +53,8 @@ def _directory() -> str:
 
 class Footprint:
     def __init__(self) -> None:
-        self._handlers = {n: (_handler(n), signal.getsignal(n)) for n in signal.valid_signals()}
-        self._settings = {
+        self.handlers = {n: (_handler(n), signal.getsignal(n)) for n in signal.valid_signals()}
+        self.settings = {
             **{name: repr(value) for name, value in _c_environment().items()},
             "the working directory": _directory(),
             "the CPU affinity": format_cpulist(sorted(os.sched_getaffinity(0))),
@@ -62,12 +62,12 @@ class Footprint:
 
     def changes(self) -> Iterator[Change]:
         now = Footprint()
-        for name in self._settings | now._settings:
-            before, after = (each._settings.get(name, "unset") for each in (self, now))
+        for name in self.settings | now.settings:
+            before, after = (each.settings.get(name, "unset") for each in (self, now))
             if before != after:
                 yield Change(name, before, after)
-        for number, (old, old_in_python) in self._handlers.items():
-            new, new_in_python = now._handlers[number]
+        for number, (old, old_in_python) in self.handlers.items():
+            new, new_in_python = now.handlers[number]
             name = _SIGNAL_NAMES.get(number, f"signal {number}")
             if new_in_python is not old_in_python:
                 yield Change(name, repr(old_in_python), repr(new_in_python))

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from ur_py.conformance.declared import declared_for, why_smaller
 from ur_py.conformance.ledger import Ledger, Seen
 from ur_py.conformance.subjects import Subject, Subjects
+from ur_py.device.join import Identity
 from ur_py.device.units import Units
-from ur_py.identity.join import Identity
 from ur_py.info import DeviceInfo as Key
 from ur_py.info import DeviceType
 

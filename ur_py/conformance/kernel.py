@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from ur_py.adapter import registry
-from ur_py.adapter.pci import DEVICES, PciFunction
-from ur_py.adapter.sysroot import Sysroot
+from ur_py import registry
 from ur_py.checks.prediction import compare_with_drivers
 from ur_py.conformance.ledger import Ledger, Seen
 from ur_py.conformance.subjects import Subject, spell
 from ur_py.device.origin import Origin
 from ur_py.info import AdapterError, DeviceType, PciAddress
 from ur_py.info import DeviceInfo as Key
+from ur_py.kernel.pci import DEVICES, PciFunction
+from ur_py.kernel.sysroot import Sysroot
 
 Ids = dict[Key, int | None]
 
@@ -25,7 +25,7 @@ def _live_ids(address: PciAddress) -> Ids | str | None:
 
 
 def _saved_ids(origin: Origin, subject: Subject) -> Ids | str | None:
-    gpus = origin.machine("gpus")
+    gpus = origin.machine().gpus
     for gpu in gpus:
         if gpu.address == subject.values[Key.PCI_ADDRESS]:
             return {Key.VENDOR_ID: gpu.vendor_id, Key.DEVICE_ID: gpu.device_id}
@@ -36,12 +36,12 @@ def _saved_ids(origin: Origin, subject: Subject) -> Ids | str | None:
 
 
 def _kernel_ids(origin: Origin, subject: Subject) -> Ids | str | None:
-    """Behind a gateway a GPU's address is another system's, or made up: any device may be there."""
+    """The ids at its address, unless that is another system's address, as under WSL2."""
     address = subject.values[Key.PCI_ADDRESS]
     try:
-        gateways = origin.machine("gateways")
-        if gateways and all(gpu.address != address for gpu in origin.machine("gpus")):
-            return f"sysfs does not show the GPUs behind {gateways[0]}"
+        indirect = origin.machine().indirect_nodes
+        if indirect and all(gpu.address != address for gpu in origin.machine().gpus):
+            return f"sysfs does not show the GPUs behind {indirect[0]}"
         return _live_ids(address) if origin.is_live else _saved_ids(origin, subject)
     except AdapterError as error:
         return error.cause

@@ -1,7 +1,5 @@
 """Each key by itself, as the spec describes it."""
 
-import re
-
 from ur_py.conformance.ledger import Ledger, Seen
 from ur_py.conformance.ranges import range_of
 from ur_py.conformance.subjects import Subject
@@ -9,22 +7,20 @@ from ur_py.info import DeviceInfo, DeviceType
 from ur_py.info.keys import Key, spec_of
 
 SPEC = "the spec"
-# How the core refuses a 0, an empty text or an all-zero UUID. A snapshot keeps only these words.
-_NON_ANSWER = re.compile(r"the driver reports (.+?), which means (unknown|none)")
-_NOT_SAVED = "the snapshot does not hold it"
 _PLACEHOLDERS = ("n/a", "[n/a]", "unknown", "none", "null", "(null)")
 _UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 
 
-def _check_unsupported(ledger: Ledger, label: str, key: Key, why: str) -> None:
-    if spec_of(key).required and why == _NOT_SAVED:
+def _check_unsupported(ledger: Ledger, subject: Subject, key: Key, why: str) -> None:
+    label, (kind, detail) = subject.label, subject.cause_kinds.get(key, (None, ""))
+    if spec_of(key).required and kind == "not_saved":
         ledger.not_checked("required", label, why, key.name)
     elif spec_of(key).required:
         found, wanted = Seen("unsupported", why), Seen("required", SPEC)
         ledger.failed("required", label, key.name, "every adapter must answer it", found, wanted)
-    elif said := _NON_ANSWER.match(why):
+    elif kind == "empty_answer":
         cause = "the driver succeeds without an answer, which ur_py passes on as unsupported"
-        found, wanted = Seen(said[1], "the driver"), Seen("a value or a refusal", SPEC)
+        found, wanted = Seen(detail, "the driver"), Seen("a value or a refusal", SPEC)
         ledger.add("driver_faults", "range", label, key.name, cause, found, wanted)
 
 
@@ -53,7 +49,7 @@ def _text_fault(text: str) -> str:
 
 def check_keys(ledger: Ledger, subject: Subject) -> None:
     for key, why in subject.unsupported.items():
-        _check_unsupported(ledger, subject.label, key, why)
+        _check_unsupported(ledger, subject, key, why)
     for key, why in subject.failed.items():
         cause = "it is neither answered nor unsupported"
         found, wanted = Seen("an error", why), Seen(spec_of(key).type, SPEC)

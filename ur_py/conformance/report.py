@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from ur_py.identity.rows import short_list
+from ur_py.info.errors import short_list
 
 CHECKS = {
     "start": "the adapter starts, or is absent",
@@ -37,7 +37,10 @@ def _as_text(lines: Iterable[str]) -> str:
 
 @attrs.frozen
 class Finding:
-    """`device` is a label, a platform or a backend. What was not checked has no values."""
+    """One result of a check, with the two values that were compared and their sources.
+
+    `device` is a label, a platform or a backend. A check that could not run has no values.
+    """
 
     check: str
     device: str
@@ -75,7 +78,7 @@ class Coverage:
 
 @attrs.frozen(repr=False)
 class Report:
-    """It is true if it has no failures. `str` gives every finding."""
+    """What `check` found. It is true if it has no failures, and `str` gives every finding."""
 
     failures: tuple[Finding, ...]
     driver_faults: tuple[Finding, ...]
@@ -86,6 +89,7 @@ class Report:
 
     @property
     def passed(self) -> bool:
+        """Whether there are no failures."""
         return not self.failures
 
     def __bool__(self) -> bool:
@@ -121,3 +125,12 @@ def restore_report(data: dict[str, Any]) -> Report:
     findings = {name: tuple(Finding(**each) for each in data[name]) for name in OUTCOMES}
     coverage = tuple(Coverage(**each) for each in data["coverage"])
     return Report(**findings, passes=data["passes"], coverage=coverage)
+
+
+def finding_lines(finding: Finding, outcome: str) -> Iterator[str]:
+    """The finding as text, for a caller that makes each line safe for its own output."""
+    return finding._lines(outcome)
+
+
+def report_lines(report: Report) -> Iterator[str]:
+    return report._lines()

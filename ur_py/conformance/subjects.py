@@ -1,25 +1,20 @@
 """What each device or platform says for itself, without the help of another backend."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ur_py.adapter import registry
-from ur_py.adapter.protocol import CONSTANT, INFERRED
+from ur_py.adapter.protocol import AnswerKind
 from ur_py.conformance.ledger import Seen
 from ur_py.conformance.report import Coverage
-from ur_py.device.origin import Device, Platform
-from ur_py.device.query import CORE, answer
-from ur_py.info import DeviceInfo, PlatformInfo, UnsupportedInfoError
+from ur_py.device.objects import Device, Platform
+from ur_py.device.query import CORE, find_answer
+from ur_py.info import DeviceInfo, PlatformInfo, UnsupportedInfoError, UrError
+from ur_py.info.errors import CauseKind, kind_of
 from ur_py.info.keys import Key, spec_of
 from ur_py.snapshot.codec import encode
 
-# How a snapshot's source or cause begins where a physical key was left to another backend.
-_BORROWED = re.compile(
-    r"(through )?[\w-]+:[\d.]+: |it may be [\w-]+:[\d.]+, which does not answer: "
-    rf"|({'|'.join(registry.SYSTEM_ADAPTERS)}) (failed|timed out): "
-)
+_BORROWED = "another backend answers it"
 _PCI_IDS = ("VENDOR_ID", "DEVICE_ID")
 
 
@@ -35,22 +30,30 @@ class Subject:
         self.backend = owner.backend
         self.values: dict[Key, Any] = {}
         self.sources: dict[Key, str] = {}
+        self.kinds: dict[Key, AnswerKind] = {}
+        self.cause_kinds: dict[Key, tuple[CauseKind | None, str]] = {}
         # Only the causes: the errors' tracebacks would double the suite's memory.
         self.unsupported: dict[Key, str] = {}
         self.failed: dict[Key, str] = {}
         for key in DeviceInfo if isinstance(owner, Device) else PlatformInfo:
-            found = answer(owner, key)
-            said = found.error.cause if found.error else found.source or ""
-            if said == CORE:
+            try:
+                found = find_answer(owner, key)
+            except UrError as error:
+                self._note_error(key, error)
                 continue
-            if spec_of(key).physical and _BORROWED.match(said):
-                self.unsupported[key] = "another backend answers it"
-            elif isinstance(found.error, UnsupportedInfoError):
-                self.unsupported[key] = said
-            elif found.error:
-                self.failed[key] = said
-            else:
-                self.values[key], self.sources[key] = found.value, said
+            if found.kind == "borrowed":
+                self.unsupported[key] = _BORROWED
+            elif found.source != CORE:
+                self.values[key], self.sources[key], self.kinds[key] = found
+
+    def _note_error(self, key: Key, error: UrError) -> None:
+        self.cause_kinds[key] = kind_of(error)
+        if kind_of(error)[0] == "borrowed":
+            self.unsupported[key] = _BORROWED
+        elif isinstance(error, UnsupportedInfoError):
+            self.unsupported[key] = error.cause
+        else:
+            self.failed[key] = error.cause
 
     def seen(self, key: Key) -> Seen:
         source = f"{self.label} {key.name}: {self.sources[key]}"
@@ -62,8 +65,8 @@ Subjects = Mapping[Device, Subject]
 
 def _keys_by_way(subject: Subject) -> tuple[tuple[str, ...], ...]:
     inferred, constant = (
-        [key for key, source in subject.sources.items() if source.startswith(way)]
-        for way in (INFERRED, CONSTANT)
+        [key for key, kind in subject.kinds.items() if kind == way]
+        for way in ("inferred", "constant")
     )
     read = [key for key in subject.values if key not in inferred and key not in constant]
     ways = read, inferred, constant, subject.unsupported, subject.failed
@@ -74,6 +77,7 @@ def coverage(subjects: Iterable[Subject]) -> Iterator[Coverage]:
     alike: dict[tuple[Any, ...], list[str]] = defaultdict(list)
     for subject in subjects:
         name, driver = map(subject.values.get, (DeviceInfo.NAME, DeviceInfo.DRIVER_VERSION))
-        alike[subject.backend, name, driver, *_keys_by_way(subject)].append(subject.label)
+        traits = (subject.backend, name, driver, *_keys_by_way(subject))
+        alike[traits].append(subject.label)
     for (_, *shared), labels in alike.items():
         yield Coverage(tuple(labels), *shared)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ur_py.adapter import registry
+from ur_py import registry
 from ur_py.conformance.behaviour import NEEDS_A_DRIVER, check_start, check_watched
 from ur_py.conformance.identities import Identities
 from ur_py.conformance.kernel import check_address, check_prediction
@@ -12,23 +12,25 @@ from ur_py.conformance.relations import check_relations
 from ur_py.conformance.report import Report
 from ur_py.conformance.subjects import Subject, coverage
 from ur_py.conformance.watch import WatchedOrigin
-from ur_py.device.origin import Adapter, Device, Origin, family
+from ur_py.device.objects import Adapter, Device, all_devices, family, parent_of, roots
+from ur_py.device.origin import Origin
 from ur_py.device.selector import Selector
 from ur_py.info.errors import quoted
+from ur_py.kernel.machine import GPU_SECTIONS
 
 
 def _chosen_backends(origin: Origin, named: Sequence[str], selector: Selector | None) -> list[str]:
     """The most trusted first: the others are held against them."""
     wanted = {*named, *(selector.backends() if selector else ())}
-    order = dict.fromkeys([*registry.SYSTEM_ADAPTERS, *origin.adapters])
+    order = dict.fromkeys([*registry.SYSTEM_BACKENDS, *origin.adapters])
     return [name for name in order if name in wanted or not (named or selector)]
 
 
 def _chosen_devices(adapter: Adapter, selector: Selector | None) -> list[Device]:
     if selector is None:
-        return adapter._all_devices()
+        return all_devices(adapter)
     members = (member for device in selector.devices(adapter) for member in family(device))
-    return [d for d in dict.fromkeys(members) if not any(f.matches(d) for f in selector._discards)]
+    return [d for d in dict.fromkeys(members) if not selector.discards(d)]
 
 
 def run_suite(origin: Origin, names: Sequence[str] = (), select: str | None = None) -> Report:
@@ -38,7 +40,7 @@ def run_suite(origin: Origin, names: Sequence[str] = (), select: str | None = No
     backends = _chosen_backends(origin, named, selector)
     if isinstance(origin, WatchedOrigin):
         origin.wanted = {*backends, registry.KERNEL_BACKEND}
-    origin.prefetch([*backends, registry.KERNEL_BACKEND, "gpus", "gateways"])
+    origin.prefetch([*backends, registry.KERNEL_BACKEND], GPU_SECTIONS)
 
     ledger = Ledger()
     chosen: dict[Device, Subject] = {}
@@ -47,7 +49,7 @@ def run_suite(origin: Origin, names: Sequence[str] = (), select: str | None = No
         adapter = origin.adapters[name]
         check_start(ledger, adapter, is_named=name in named)
         devices = _chosen_devices(adapter, None if name in named else selector)
-        if adapter._roots() and not devices:
+        if roots(adapter) and not devices:
             ledger.not_checked("type", name, "the selector keeps none of its devices")
         chosen |= {device: Subject(device) for device in devices}
         platforms = list(dict.fromkeys(device.platform for device in devices))
@@ -65,9 +67,10 @@ def run_suite(origin: Origin, names: Sequence[str] = (), select: str | None = No
         ledger.failed("start", "selector", None, "it keeps no device to check", *both)
     for device, subject in chosen.items():
         check_keys(ledger, subject)
-        check_relations(ledger, subject, chosen.get(device._parent) if device._parent else None)
+        parent = parent_of(device)
+        check_relations(ledger, subject, chosen.get(parent) if parent else None)
         check_address(ledger, origin, subject)
-    in_kernel = origin.adapters[registry.KERNEL_BACKEND]._all_devices()
+    in_kernel = all_devices(origin.adapters[registry.KERNEL_BACKEND])
     everyone = {device: chosen.get(device) or Subject(device) for device in in_kernel} | chosen
     identities = Identities(ledger, everyone, chosen, differences)
     identities.check_distinct()

@@ -7,11 +7,23 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from ur_py.adapter.loader import describe
+from ur_py.adapter.loader import Found
 from ur_py.conformance.footprint import Footprint
-from ur_py.device.origin import Adapter, Device, Platform
+from ur_py.device.objects import (
+    Adapter,
+    Device,
+    Platform,
+    all_devices,
+    call_adapter,
+    handle_of,
+    loader_of,
+    parts_of,
+    platforms_of,
+    read_own,
+)
 from ur_py.device.query import native_info, own_answer
 from ur_py.info import DeviceInfo, PlatformInfo, UnsupportedInfoError, UrError
+from ur_py.info.errors import describe
 from ur_py.info.keys import Key, spec_of
 from ur_py.snapshot.codec import encode
 from ur_py.snapshot.probe import ProbedOrigin
@@ -20,17 +32,17 @@ from ur_py.snapshot.replay import Record, ReplayAdapter
 _NO_VALUE = {UnsupportedInfoError.code_name: "unsupported"}
 _CORES_OWN = ("Backend", "adapter")  # the core answers keys of these types, whatever a table says
 _METHODS: dict[str, Callable[[Device], object]] = {
-    "sub_devices": Device._sub_devices,
-    "is_slice": lambda device: device._loader.call(device.label, "is_slice", device._handle),
+    "sub_devices": parts_of,
+    "is_slice": lambda device: call_adapter(device, "is_slice"),
     "native": lambda device: device.native,
     "native_info": native_info,
 }
 
 
-def _ask_again(owner: Device | Platform, key: Key) -> tuple[Any, str]:
+def _ask_again(owner: Device | Platform, key: Key) -> Found:
     if isinstance(owner, Device):
         return own_answer(owner, DeviceInfo(key))
-    return owner._adapter._loader.read(str(owner), owner._handle, PlatformInfo(key))
+    return read_own(owner, PlatformInfo(key))
 
 
 def _second_answers(owner: Device | Platform, first: Record, table: Collection[Any]) -> Record:
@@ -40,7 +52,7 @@ def _second_answers(owner: Device | Platform, first: Record, table: Collection[A
         if key not in table or spec_of(key).volatile or spec_of(key).type in _CORES_OWN:
             continue
         try:
-            value, source = _ask_again(owner, key)
+            value, source, _ = _ask_again(owner, key)
             second = encode(spec_of(key).type, value), source
         except UrError as error:
             second = _NO_VALUE.get(error.code_name, "an error"), error.cause
@@ -62,8 +74,8 @@ def _try_methods(device: Device) -> Record:
         except Exception as error:
             errors[name] = describe(error)
     try:
-        ask: Any = getattr(device._loader.adapter, "process_state", lambda _: {})
-        held = {str(call): int(value) for call, value in ask(device._handle).items()}
+        ask: Any = getattr(loader_of(device).adapter, "process_state", lambda _: {})
+        held = {str(call): int(value) for call, value in ask(handle_of(device)).items()}
     except Exception as error:
         errors["process_state"] = describe(error)
     return {"methods": [*_METHODS, "process_state"], "errors": errors, "held": held}
@@ -74,10 +86,10 @@ def _watch(probe: Callable[[Adapter], Any], adapter: Adapter) -> tuple[Any, ...]
     record, devices = probe(adapter)
     seen: Record = {"again": {}, "calls": {}, "differences": {}}
     if adapter.state == "ready":
-        own = adapter._loader.adapter
-        for platform, first in zip(adapter._platforms(), record["platforms"], strict=True):
+        own = loader_of(adapter).adapter
+        for platform, first in zip(platforms_of(adapter), record["platforms"], strict=True):
             seen["again"][str(platform)] = _second_answers(platform, first, own.platform_table)
-        listed = adapter._all_devices()
+        listed = all_devices(adapter)
         for device, first in zip(listed, devices, strict=False):
             seen["again"][device.label] = _second_answers(device, first, own.device_table)
         seen["calls"] = {device.label: _try_methods(device) for device in listed}

@@ -6,20 +6,21 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from ur_py.adapter import registry
-from ur_py.adapter.components import COMPONENTS
+from ur_py import registry
 from ur_py.adapter.counters import Component
-from ur_py.adapter.loader import AdapterState, describe, process_lock
+from ur_py.adapter.loader import AdapterState, process_lock
 from ur_py.adapter.protocol import AbsentError
-from ur_py.device.origin import Adapter, Origin, default_origin
+from ur_py.device.objects import Adapter, failure_of, handle_of, roots
+from ur_py.device.origin import Origin, default_origin
 from ur_py.info import AdapterError, InvalidValueError, UnsupportedInfoError, UrError
-from ur_py.info.errors import unknown_name
+from ur_py.info.errors import describe, unknown_name
+from ur_py.registry import COMPONENTS
 
 NO_SNAPSHOT = "counters need this machine's GPUs, not a snapshot"
 
 
 def refuse_snapshot(path: str | None) -> None:
-    """Without reading it."""
+    """Raise if a snapshot is named, because counters need live hardware. It is not opened."""
     if path is not None or os.environ.get("UR_PY_SNAPSHOT"):
         raise InvalidValueError(f"{NO_SNAPSHOT}: drop --from and UR_PY_SNAPSHOT")
 
@@ -51,11 +52,11 @@ class Source:
 
     def _attach(self) -> None:
         adapter = self.adapter
-        if failure := adapter._failure():
+        if failure := failure_of(adapter):
             raise failure
-        if not (devices := adapter._roots()):
+        if not (devices := roots(adapter)):
             raise AbsentError(adapter.reason or f"{adapter.name} lists no GPU")
-        self.component.attach([device._handle for device in devices])
+        self.component.attach([handle_of(device) for device in devices])
 
     def start(self, *, with_backend: bool = True) -> None:
         """A profiler must be loaded before its runtime, which translating a device may start."""

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 
-from ur_py.adapter.counters import Reader, Session
+from ur_py.adapter.counters import Session
+from ur_py.adapter.sensors import Reader
 from ur_py.counters.errors import EventSetError
 from ur_py.counters.members import Member, by_hardware
-from ur_py.device.origin import Device
+from ur_py.device.objects import Device, handle_of
 from ur_py.info import UrError
 
 Values = dict[str, float]
@@ -68,7 +69,7 @@ class Counting:
                 session.close()
 
         with first.source.asking(first.device.label, first.given) as component:
-            session = component.open(first.device._handle, [member.event for member in group])
+            session = component.open(handle_of(first.device), [member.event for member in group])
             cleanup.callback(close)
             self._sessions.append((session, group))
             if session.collect:

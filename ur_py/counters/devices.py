@@ -1,19 +1,14 @@
 """Which GPU an event means. Never one that merely has index 0."""
 
 import warnings
-from contextlib import suppress
 
-import attrs
-
-from ur_py.adapter import registry
-from ur_py.adapter.masks import Outcome
-from ur_py.adapter.registry import mask_environment
+from ur_py import registry
+from ur_py.adapter.protocol import Runtime
 from ur_py.counters.components import NO_SNAPSHOT, Source, live_origin
 from ur_py.counters.names import EventName
-from ur_py.device.lookup import DeviceLike, Label, parse_name, what_is_listed
-from ur_py.device.origin import Adapter, Device
+from ur_py.device.lookup import DeviceLike, parse_name, what_is_listed
+from ur_py.device.objects import Adapter, Device, handle_of, origin_of, roots
 from ur_py.device.translation import translate
-from ur_py.identity.prediction import outcomes
 from ur_py.info import (
     AdapterWarning,
     AmbiguousDeviceError,
@@ -21,6 +16,9 @@ from ur_py.info import (
     InvalidValueError,
     UrError,
 )
+from ur_py.info.ids import GpuId, Label
+from ur_py.inventory.inventory import GpuList, Inventory
+from ur_py.registry import mask_environment
 
 NAME_THE_GPU = "name the GPU with device= or --device"
 
@@ -30,27 +28,18 @@ def check_device(device: DeviceLike) -> None:
     if not isinstance(device, Device):
         if isinstance(name := parse_name(device), Label):
             live_origin().adapter(name.backend)
-    elif not device._origin.is_live:
+    elif not origin_of(device).is_live:
         raise InvalidValueError(NO_SNAPSHOT, device=device.label)
 
 
-@attrs.frozen
-class OwnGpus:
-    """The GPUs that the vendor's runtime gives this program."""
-
-    gpus: list[DeviceLike]
-    is_ordered: bool = True
-    why_none: str = ""
+def _vendor(source: Source) -> registry.Vendor:
+    vendor = registry.vendor_of(source.component.backend)
+    assert vendor is not None  # only a vendor's record can name a component
+    return vendor
 
 
 def _runtime(source: Source) -> Adapter:
-    return live_origin().adapter(source.component.runtime.backend)
-
-
-def _predicted(runtime: Adapter) -> Outcome | None:
-    with suppress(UrError):
-        return outcomes(runtime._origin.machine("gpus"), mask_environment()).get(runtime.name)
-    return None
+    return live_origin().adapter(_vendor(source).runtime)
 
 
 def _masks() -> list[str]:
@@ -58,70 +47,64 @@ def _masks() -> list[str]:
     return [name for name in mask_environment() if name != registry.SELECTOR_VARIABLE]
 
 
-def own_gpus(source: Source) -> OwnGpus:
-    """A prediction comes first: starting a runtime fixes its masks, and breaks a later fork."""
-    runtime = _runtime(source)
-    outcome = _predicted(runtime)
-    predicted = None
-    if outcome and outcome.state != "unknown":
-        predicted = OwnGpus([*outcome.gpus], why_none=outcome.reason)
-        if not source.component.runtime.has_started():
-            return predicted
-    if runtime.state == "ready":
-        return OwnGpus([*runtime._roots()], why_none=runtime.reason or "")
-    if predicted:
-        return predicted
-    if outcome and outcome.kept:
-        return OwnGpus([*outcome.kept], is_ordered=False)
+def own_gpus(source: Source) -> GpuList:
+    """The GPUs that the vendor's runtime gives this program."""
+    own = Inventory.of(live_origin()).for_this_program(_vendor(source))
+    if own.state != "unknown" or own.members:
+        return own
     if not _masks():
-        return OwnGpus([*source.adapter._roots()], is_ordered=False)
+        return GpuList("unknown", roots(source.adapter))
     cause = f"cannot tell which GPUs {' and '.join(_masks())} leave this program"
-    raise AmbiguousDeviceError(f"{cause}, as {what_is_listed(runtime)}; {NAME_THE_GPU}")
+    raise AmbiguousDeviceError(f"{cause}, as {what_is_listed(_runtime(source))}; {NAME_THE_GPU}")
 
 
-def _require_any(source: Source) -> OwnGpus:
+def _require_any(source: Source) -> GpuList:
     own = own_gpus(source)
-    if not own.gpus:
-        cause = f"{source.component.runtime.backend} gives this program no GPU"
-        raise DeviceNotFoundError(f"{cause} ({own.why_none}); {NAME_THE_GPU}")
+    if not own.members:
+        cause = f"{_vendor(source).runtime} gives this program no GPU"
+        raise DeviceNotFoundError(f"{cause} ({own.reason}); {NAME_THE_GPU}")
     return own
+
+
+def _in_backend(source: Source, gpu: Device | GpuId) -> Device:
+    return translate(gpu if isinstance(gpu, Device) else str(gpu), source.component.backend)
 
 
 def visible_devices(source: Source) -> list[Device]:
     """The program's GPUs, as the component's backend lists them."""
-    found = (translate(gpu, source.component.backend) for gpu in _require_any(source).gpus)
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(_in_backend(source, gpu) for gpu in _require_any(source).members))
 
 
 def _first_device(source: Source) -> Device:
     own, runtime = _require_any(source), _runtime(source)
-    if len(own.gpus) > 1:
-        if not own.is_ordered:
+    if len(own.members) > 1:
+        if own.state == "unknown":
             cause = f"cannot tell the program's first GPU, as {what_is_listed(runtime)}"
-            raise AmbiguousDeviceError(f"{cause}; {NAME_THE_GPU}", candidates=map(str, own.gpus))
-        in_use = source.component.runtime.has_started() and runtime.state == "ready"
-        if in_use and (current := source.component.runtime.current_index()):
+            raise AmbiguousDeviceError(f"{cause}; {NAME_THE_GPU}", candidates=map(str, own.members))
+        state: Runtime = registry.resolve(_vendor(source).runtime_state)()
+        in_use = state.has_started() and runtime.state == "ready"
+        if in_use and (current := state.current_index()):
             raise AmbiguousDeviceError(
                 f"this thread works on another GPU than the program's first; {NAME_THE_GPU}",
                 candidates=[f"{runtime.name}:{index}" for index in (0, current)],
             )
-    return translate(own.gpus[0], source.component.backend)
+    return _in_backend(source, own.members[0])
 
 
 def _number(source: Source, device: Device) -> int:
     with source.asking(device.label) as component:
-        return component.number(device._handle, device.index)
+        return component.number(handle_of(device), device.index)
 
 
 def _own_numbers(source: Source) -> list[tuple[str, int]]:
     """Each of the program's GPUs, with its `:device=N`."""
-    own, runtime = own_gpus(source), source.component.runtime.backend
+    own, runtime = own_gpus(source), _vendor(source).runtime
     return [
         (
-            f"{runtime}:{place}" if own.is_ordered else str(gpu),
-            _number(source, translate(gpu, source.component.backend)),
+            f"{runtime}:{place}" if own.state == "listed" else str(gpu),
+            _number(source, _in_backend(source, gpu)),
         )
-        for place, gpu in enumerate(own.gpus)
+        for place, gpu in enumerate(own.members)
     ]
 
 
@@ -130,8 +113,8 @@ def _right_numbers(own: list[tuple[str, int]]) -> str:
 
 
 def _numbered_device(event: EventName) -> Device:
-    source, runtime = event.source, event.source.component.runtime.backend
-    numbered = {_number(source, device): device for device in source.adapter._roots()}
+    source, runtime = event.source, _vendor(event.source).runtime
+    numbered = {_number(source, device): device for device in roots(source.adapter)}
     try:
         own = _own_numbers(source)
         advice = _right_numbers(own)

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Self
+from typing import TypeVar
 
 from ur_py.counters.counting import Counting, Values
 from ur_py.counters.devices import check_device, check_one_device
@@ -17,6 +17,8 @@ from ur_py.info import InvalidValueError, UnsupportedInfoError
 from ur_py.info.errors import quoted, unknown_name
 
 MAX_EVENTS = 4096
+
+_Set = TypeVar("_Set", bound="EventSet")
 
 
 class EventSet:
@@ -54,6 +56,7 @@ class EventSet:
 
     @property
     def running(self) -> bool:
+        """Whether it has been started and not yet stopped."""
         return self._counting is not None
 
     def _require_open(self) -> None:
@@ -86,6 +89,11 @@ class EventSet:
             self._members, self._final = members, None
 
     def add(self, event: str) -> None:
+        """Add an event, by a name from `list_events` such as "nvml:::power".
+
+        Raises:
+            UrError: The event or its GPU is unknown, or the set is running.
+        """
         self._add([event])
 
     def _member(self, event: str) -> Member:
@@ -257,7 +265,7 @@ class EventSet:
                 event = watch.watcher.event
                 watch.put(self._counting.read_only([event]) if event else self._counting.read())
 
-    def __enter__(self) -> Self:
+    def __enter__(self: _Set) -> _Set:
         self.start()
         return self
 

@@ -5,16 +5,17 @@ from fnmatch import fnmatchcase
 
 import attrs
 
-from ur_py.adapter.components import COMPONENTS
 from ur_py.adapter.counters import Event
 from ur_py.counters.components import Source, source_named
 from ur_py.counters.devices import check_device
 from ur_py.counters.names import MAX_LENGTH, SEPARATOR, full_name
 from ur_py.device.lookup import DeviceLike
+from ur_py.device.objects import handle_of, roots
 from ur_py.device.translation import translate
 from ur_py.info import AdapterError, DeviceNotFoundError, InvalidValueError
 from ur_py.info.errors import quoted
 from ur_py.info.values import PADDING
+from ur_py.registry import COMPONENTS
 
 
 class Pattern:
@@ -52,13 +53,13 @@ class Pattern:
 def events_of(source: Source, device: DeviceLike | None) -> list[Event]:
     """What the GPU has, or else any GPU that answers. The component is not disabled."""
     backend = source.component.backend
-    devices = source.adapter._roots() if device is None else [translate(device, backend)]
+    devices = roots(source.adapter) if device is None else [translate(device, backend)]
     events: dict[str, Event] = {}
     failures = []
     for gpu in devices:
         try:
             with source.asking(gpu.label) as component:
-                events |= {event.name: event for event in component.events(gpu._handle)}
+                events |= {event.name: event for event in component.events(handle_of(gpu))}
         except AdapterError as error:
             failures.append(error)
     if len(failures) == len(devices):
@@ -81,9 +82,12 @@ def _of_working(sources: Iterable[Source], device: DeviceLike | None) -> list[Ev
 
 
 def list_events(pattern: str | None = None, *, device: DeviceLike | None = None) -> list[Event]:
-    """The events that fit `pattern`, on `device` or else on any GPU.
+    """Return the events whose names fit `pattern`, on `device` or else on any GPU.
 
-    A disabled component has none. If the pattern names it, that is an error with the reason.
+    A disabled component has no events.
+
+    Raises:
+        AdapterError: The pattern names a component that is disabled. The message says why.
     """
     wanted = Pattern(pattern)
     if device is not None:

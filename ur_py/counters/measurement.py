@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 import attrs
 
-from ur_py.adapter.machine import gpu_id
 from ur_py.counters.components import Source
 from ur_py.counters.devices import check_device, check_one_device, visible_devices
 from ur_py.counters.event_set import EventSet
 from ur_py.counters.members import Member
 from ur_py.counters.names import EventName, parse_event
 from ur_py.counters.sampling import Sample, check_interval
-from ur_py.device.origin import Device
+from ur_py.device.objects import Device, origin_of
 from ur_py.device.translation import translate
 from ur_py.device.units import units_of
 from ur_py.info import InvalidValueError, UrError
@@ -37,9 +36,10 @@ class Summary:
 
 def _gpu(source: Source, name: str, device: Device) -> str | None:
     """The id of what the event measures, which for a partition may be the whole card."""
-    unit = units_of(device._origin, [device.backend]).unit_of[device]
+    unit = units_of(origin_of(device), [device.backend]).unit_of[device]
     is_card = source.component.is_card_wide(name.lower())
-    return gpu_id(unit.address) if is_card and unit.address else unit.id
+    measured = unit.address if is_card and unit.address else unit.id
+    return str(measured) if measured else None
 
 
 class _Tally:

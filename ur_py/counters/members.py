@@ -9,7 +9,7 @@ from ur_py.counters.components import Source
 from ur_py.counters.devices import device_of
 from ur_py.counters.names import EventName, unknown_event
 from ur_py.device.lookup import DeviceLike
-from ur_py.device.origin import Device
+from ur_py.device.objects import Device, handle_of
 from ur_py.info import InvalidValueError, UnsupportedInfoError
 
 
@@ -33,9 +33,9 @@ def resolve(name: EventName, device: DeviceLike | None) -> Member:
     source.require()
     gpu = device_of(name, device)
     with source.asking(gpu.label, name.given) as component:
-        if event := component.find(gpu._handle, name.name):
+        if event := component.find(handle_of(gpu), name.name):
             return Member(name.given, source, gpu, event)
-        known = [event.name for event in component.events(gpu._handle)]
+        known = [event.name for event in component.events(handle_of(gpu))]
     raise unknown_event(source, name.name, known)
 
 
@@ -52,4 +52,4 @@ def check_joins(new: Member, members: Sequence[Member]) -> None:
             raise InvalidValueError(f"it is already in the set, as {member.given}", key=new.given)
     together = by_hardware([*members, new])[new.source, new.device]
     with new.source.asking(new.device.label, new.given) as component:
-        component.check(new.device._handle, [member.event for member in together])
+        component.check(handle_of(new.device), [member.event for member in together])

@@ -21,7 +21,7 @@ MAX_OVERFLOWS = 10**6  # between two readings; beyond it the handler could never
 
 @attrs.frozen
 class Sample:
-    """`time` is in seconds, on the clock of `time.monotonic`."""
+    """One reading of a set: each event's value, and the `time.monotonic` at which it was taken."""
 
     time: float
     values: Mapping[str, float]

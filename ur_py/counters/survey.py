@@ -1,6 +1,5 @@
 """List each component's events in a child of its own. For a process that is safe to fork."""
 
-import time
 import warnings
 from functools import partial
 from typing import Any
@@ -11,9 +10,8 @@ from ur_py.adapter import loader
 from ur_py.adapter.counters import Event
 from ur_py.counters.components import Source
 from ur_py.counters.listing import events_of
-from ur_py.info import AdapterError, DeviceNotFoundError, UrError
-from ur_py.snapshot.children import Nursery, Task
-from ur_py.snapshot.isolation import outcome_of
+from ur_py.info import DeviceNotFoundError, UrError
+from ur_py.process.children import one_child, run_jobs
 
 
 @attrs.frozen
@@ -40,16 +38,13 @@ def _list(source: Source, device: str | None, trace: Any) -> tuple[str, str | No
 def survey(
     sources: list[Source], device: str | None, timeout: float, trace: Any = None
 ) -> dict[str, Surveyed]:
-    def task(nursery: Nursery, source: Source) -> Task[Surveyed]:
-        child = nursery.start(partial(_list, source, device, trace))
-        yield [child], time.monotonic() + timeout
-        probed = outcome_of(child, timeout, "its driver")
-        state, reason, events = probed.result or (probed.state, probed.reason, [])
-        return Surveyed(state, reason, [Event(*fields) for fields in events])
-
-    try:
-        with Nursery() as nursery:
-            found = nursery.run({source.name: task(nursery, source) for source in sources})
-    except OSError as error:
-        raise AdapterError(f"cannot start a probe: {error}") from error
-    return {source.name: found[source.name] for source in sources}
+    works = {source.name: partial(_list, source, device, trace) for source in sources}
+    endings = run_jobs(
+        {name: one_child(work, timeout, "its driver") for name, work in works.items()}
+    )
+    found = {}
+    for name in works:
+        ending = endings[name]
+        state, reason, events = ending.result or (ending.state, ending.reason, [])
+        found[name] = Surveyed(state, reason, [Event(*fields) for fields in events])
+    return found

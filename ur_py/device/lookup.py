@@ -1,55 +1,43 @@
 """From a DEVICE argument (a label, a GPU id or a UUID) to the devices that it names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import attrs
 
-from ur_py.adapter import registry
-from ur_py.device.origin import Adapter, Device, Origin, default_origin, family
+from ur_py import registry
+from ur_py.device.join import Unit
+from ur_py.device.objects import Adapter, Device, failure_of, family, parts_of, path_of, roots
+from ur_py.device.origin import Origin, default_origin
+from ur_py.device.query import answer
+from ur_py.device.units import IDENTITY_KEYS, Units, units_of
 from ur_py.info import (
     AmbiguousDeviceError,
+    DeviceInfo,
     DeviceNotFoundError,
     InvalidValueError,
     PciAddress,
     Uuid,
 )
 from ur_py.info.errors import quoted
+from ur_py.info.ids import GpuId, Label
 from ur_py.info.values import PADDING
+from ur_py.kernel.sysroot import Sysroot
 
 DeviceLike: TypeAlias = Device | str | PciAddress | Uuid
+SEARCH_KEYS = (*IDENTITY_KEYS, DeviceInfo.VENDOR_UUID)
 _GPU_ID = r"(?ai)((?:[0-9a-f]+:)+[0-9a-f]+\.[0-9a-f]+)(?:/(\d{1,9}))?"
 
 
-@attrs.frozen
-class Label:
-    backend: str
-    path: tuple[int, ...]
-
-    def __str__(self) -> str:
-        return f"{self.backend}:{'.'.join(map(str, self.path))}"
-
-
-@attrs.frozen
-class Place:
-    """A GPU id."""
-
-    address: PciAddress
-    partition: int | None = None
-
-    def __str__(self) -> str:
-        return str(self.address) + ("" if self.partition is None else f"/{self.partition}")
-
-
-def parse_name(name: object) -> Label | Place | Uuid:
+def parse_name(name: object) -> Label | GpuId | Uuid:
     if isinstance(name, Uuid):
         return name
     if isinstance(name, PciAddress):
-        return Place(name)
+        return GpuId(name)
     text = name.strip(PADDING) if isinstance(name, str) else ""
     if "." in text and (match := re.fullmatch(_GPU_ID, text)):
-        return Place(PciAddress.parse(match[1]), int(match[2]) if match[2] else None)
+        return GpuId(PciAddress.parse(match[1]), int(match[2]) if match[2] else None)
     if match := re.fullmatch(r"(?ai)([a-z][\w-]*)\s*:\s*(\d{1,9}(?:\.\d{1,9}){0,2})", text):
         return Label(match[1].lower(), tuple(map(int, match[2].split("."))))
     if re.match(r"(?ai)gpu-|mig-|[0-9a-f]{8}[0-9a-f-]*$", text):
@@ -61,7 +49,7 @@ def parse_name(name: object) -> Label | Place | Uuid:
 
 
 def what_is_listed(adapter: Adapter) -> str:
-    labels = [device.label for device in adapter._roots()]
+    labels = [device.label for device in roots(adapter)]
     if not labels:
         state = "lists no device" if adapter.state == "ready" else f"is {adapter.state}"
         return f"{adapter.name} {state}" + (f" ({adapter.reason})" if adapter.reason else "")
@@ -71,14 +59,14 @@ def what_is_listed(adapter: Adapter) -> str:
 
 def find_label(origin: Origin, label: Label) -> Device:
     adapter = origin.adapter(label.backend)
-    if failure := adapter._failure():
+    if failure := failure_of(adapter):
         raise failure
-    for root in adapter._roots():
+    for root in roots(adapter):
         if root.index == label.path[0]:
             for device in family(root) if label.path[1:] else [root]:
-                if device._path == label.path:
+                if path_of(device) == label.path:
                     return device
-            parts = ", ".join(part.label for part in root._sub_devices()) or "none"
+            parts = ", ".join(part.label for part in parts_of(root)) or "none"
             cause = f"no such device; the sub-devices of {root.label} are: {parts}"
             raise DeviceNotFoundError(cause, device=str(label))
     raise DeviceNotFoundError(f"no such device; {what_is_listed(adapter)}", device=str(label))
@@ -91,8 +79,54 @@ def only_one(devices: list[Device], name: object) -> Device:
     return devices[0]
 
 
+def _function_as_partition(origin: Origin, units: Units, place: GpuId) -> GpuId:
+    """HIP prints partition 3 as function 3. A real function of that number (SR-IOV) wins."""
+    address = place.address
+    if place.partition is not None or not address.function or address in units.at:
+        return place
+    if origin.is_live:
+        is_real = Sysroot.from_environment().exists(f"/sys/bus/pci/devices/{address}")
+    else:
+        is_real = address in units_of(origin, [registry.KERNEL_BACKEND]).at
+    return place if is_real else GpuId(attrs.evolve(address, function=0), address.function)
+
+
+def _vendor_uuid(device: Device) -> Uuid | None:
+    """Tables show this spelling, so users paste it. Intel's has the bytes in another order."""
+    try:
+        return Uuid.parse(answer(device, DeviceInfo.VENDOR_UUID).value)
+    except InvalidValueError:
+        return None
+
+
+def match_units(origin: Origin, units: Units, name: GpuId | Uuid) -> list[Unit]:
+    """The card that is named, or else each partition that the name fits."""
+    if isinstance(name, Uuid):
+        found = [u for u in units.all if any(member.uuid == name for member in u.members)]
+        found = found or [u for d, u in units.unit_of.items() if _vendor_uuid(d) == name]
+        if len({unit.address for unit in found}) > 1:
+            return found
+    else:
+        place = _function_as_partition(origin, units, name)
+        found = [u for u in units.all if u.address == place.address]
+        if place.partition is not None:
+            return [unit for unit in found if unit.partition == place.partition]
+    return [unit for unit in found if unit.is_whole_card] or found
+
+
+def search(origin: Origin, name: GpuId | Uuid, backends: Sequence[str]) -> list[Device]:
+    """The devices that fit, in the first of `backends` that has any. Later ones stay unloaded."""
+    for backend in backends:
+        units = units_of(origin, [backend])
+        if found := units.devices(match_units(origin, units, name), backend):
+            return found
+    failures = filter(None, (failure_of(origin.adapters[backend]) for backend in backends))
+    cause = "; ".join(["no backend lists this GPU", *map(str, failures)])
+    raise DeviceNotFoundError(cause, device=str(name))
+
+
 def find_device(
-    origin: Origin, device: DeviceLike, backends: Iterable[str] = registry.ADAPTERS
+    origin: Origin, device: DeviceLike, backends: Iterable[str] = registry.COMPUTE_FIRST
 ) -> Device:
     """A GPU id or UUID gives the device of the first of `backends` to list it."""
     if isinstance(device, Device):
@@ -100,11 +134,23 @@ def find_device(
     name = parse_name(device)
     if isinstance(name, Label):
         return find_label(origin, name)
-    from ur_py.device.search import search  # a label needs no join
-
     return only_one(search(origin, name, list(backends)), name)
 
 
 def get_device(device: DeviceLike) -> Device:
-    """The device with this label. For a GPU id or UUID, that of the first backend to list it."""
+    """Return one device. For a GPU id or UUID, it is that of the first backend to list the GPU.
+
+    Args:
+        device: A `Device`, a label such as "cuda:0", a GPU id, a PCI address or a UUID.
+
+    Raises:
+        DeviceNotFoundError: No such device is listed. The message says what hides it.
+        AmbiguousDeviceError: Several devices fit, such as the partitions of one card.
+        AdapterError: A driver that is needed does not work.
+        InvalidValueError: A name is malformed or unknown.
+
+    Example:
+        >>> get_device("0000:c1:00.0")
+        <Device cuda:0>
+    """
     return find_device(default_origin(), device)

@@ -2,26 +2,26 @@
 
 from collections.abc import Iterator
 
-from ur_py.adapter import registry
-from ur_py.device.origin import Device
+from ur_py import registry
+from ur_py.device.objects import Device, failure_of, origin_of, own_value, parent_of
 from ur_py.device.units import units_of
 from ur_py.info import AdapterError, DeviceInfo, DeviceType
 from ur_py.info.keys import spec_of
 
 
-def donors(device: Device, key: DeviceInfo) -> Iterator[Device | AdapterError]:
+def devices_to_ask(device: Device, key: DeviceInfo) -> Iterator[Device | AdapterError]:
     """Best first, with an error for each backend that should have had the answer but failed.
 
     A backend starts only if it serves this vendor and has the key.
     """
-    if device._own_value(DeviceInfo.TYPE) is DeviceType.CPU:
+    if own_value(device, DeviceInfo.TYPE) is DeviceType.CPU:
         return
-    origin = device._origin
-    vendor = device._own_value(DeviceInfo.VENDOR_ID)
-    for name, location in registry.SYSTEM_ADAPTERS.items():
-        adapter = registry.resolve(location)
-        serves_vendor = adapter.vendor_id is None or vendor in (None, adapter.vendor_id)
-        if name == device.backend or not serves_vendor or key not in adapter.device_table:
+    origin = origin_of(device)
+    vendor = own_value(device, DeviceInfo.VENDOR_ID)
+    for name in registry.SYSTEM_BACKENDS:
+        if name == device.backend or not registry.serves(name, vendor):
+            continue
+        if key not in registry.resolve(registry.BACKENDS[name].adapter).device_table:
             continue
         units = units_of(origin, (device.backend, name))
         unit = units.unit_of.get(device)
@@ -29,7 +29,7 @@ def donors(device: Device, key: DeviceInfo) -> Iterator[Device | AdapterError]:
             continue
         if key is DeviceInfo.PARTITION_INDEX and unit.address and unit.is_whole_card:
             return
-        if vendor is not None and (failure := origin.adapters[name]._failure()):
+        if vendor is not None and (failure := failure_of(origin.adapters[name])):
             yield failure
         yield from units.devices([unit], name)
         if spec_of(key).card_wide:
@@ -38,5 +38,5 @@ def donors(device: Device, key: DeviceInfo) -> Iterator[Device | AdapterError]:
                 yield from units.on_card(unit, name, whole=False)
         if vendor is not None and not units.devices(units.at.get(unit.address, ()), name):
             yield from units.lost(name)
-    if device._parent and spec_of(key).card_wide:
-        yield device._parent
+    if (parent := parent_of(device)) and spec_of(key).card_wide:
+        yield parent

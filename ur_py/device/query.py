@@ -1,11 +1,27 @@
 """Answer one key, or all of them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from ur_py.adapter.loader import Found
 from ur_py.device.listing import require_device
-from ur_py.device.origin import Adapter, Device, Platform
+from ur_py.device.objects import (
+    Adapter,
+    Device,
+    Platform,
+    adapter_of,
+    all_devices,
+    borrowed_from,
+    cache_answer,
+    cached_answers,
+    call_adapter,
+    handle_of,
+    loader_of,
+    origin_of,
+    parent_of,
+    read_own,
+)
 from ur_py.info import (
     AdapterError,
     AdapterInfo,
@@ -17,8 +33,11 @@ from ur_py.info import (
     UrError,
 )
 from ur_py.info.coerce import to_text
-from ur_py.info.errors import quoted, unknown_name
+from ur_py.info.errors import kind_of, quoted, unknown_name, with_kind
 from ur_py.info.keys import Key, spec_of
+
+if TYPE_CHECKING:
+    from ur_py.kernel.wiring import CardLink
 
 CORE = "ur_py"  # the source of what follows from the listing itself
 CORE_KEYS = (DeviceInfo.PLATFORM, DeviceInfo.PARENT_DEVICE)
@@ -26,7 +45,13 @@ CORE_KEYS = (DeviceInfo.PLATFORM, DeviceInfo.PARENT_DEVICE)
 
 @attrs.frozen
 class Answer:
-    """A key's value and its source, or else the error that `query_info` raises."""
+    """One key's result in `query_all`.
+
+    Attributes:
+        value: What `query_info` returns. None if there is an error.
+        error: What `query_info` raises, or None.
+        source: The vendor's call, the file or the reasoning that gave the value.
+    """
 
     value: Any = None
     error: UrError | None = None
@@ -34,96 +59,98 @@ class Answer:
 
 
 def _listed(device: Device, key: DeviceInfo, handle: object) -> Device:
-    for candidate in device.platform._adapter._all_devices():
-        if candidate._handle == handle:
+    for candidate in all_devices(adapter_of(device)):
+        if handle_of(candidate) == handle:
             return candidate
     cause = f"it is a device that has no index in {device.backend}'s list"
     raise UnsupportedInfoError(cause, device=device.label, key=key.name)
 
 
-def own_answer(device: Device, key: DeviceInfo) -> tuple[Any, str]:
+def own_answer(device: Device, key: DeviceInfo) -> Found:
     """Ask the device's own adapter, past the cache and without help from another backend."""
     if key is DeviceInfo.PLATFORM:
-        return device.platform, CORE
+        return Found(device.platform, CORE)
     if key is DeviceInfo.PARENT_DEVICE:
-        if device._parent is None:
+        if (parent := parent_of(device)) is None:
             raise UnsupportedInfoError("it is a root device", device=device.label, key=key.name)
-        return device._parent, CORE
-    value, source = device._loader.read(device._label, device._handle, key)
+        return Found(parent, CORE)
+    found = read_own(device, key)
     if key is DeviceInfo.COMPOSITE_DEVICE:
-        value = _listed(device, key, value)
-    elif key is DeviceInfo.COMPONENT_DEVICES:
-        value = tuple(_listed(device, key, handle) for handle in value)
-    return value, source
+        return found._replace(value=_listed(device, key, found.value))
+    if key is DeviceInfo.COMPONENT_DEVICES:
+        return found._replace(value=tuple(_listed(device, key, each) for each in found.value))
+    return found
 
 
-def _borrow(device: Device, key: DeviceInfo, donor: Device) -> tuple[Any, str]:
+def _borrow(device: Device, key: DeviceInfo, other: Device) -> Found:
+    """The answer of `other`, which is the same GPU in another backend."""
     try:
-        value, source = own_answer(donor, key)
+        found = own_answer(other, key)
     except UrError as error:
-        cause = f"through {donor.label}: {error.cause}"
-        raise type(error)(cause, device=device.label, key=key.name) from error
-    device._donors[key] = donor
-    return value, f"{donor.label}: {source}"
+        cause = f"through {other.label}: {error.cause}"
+        located = type(error)(cause, device=device.label, key=key.name)
+        raise with_kind(located, "borrowed") from error
+    borrowed_from(device)[key] = other
+    return Found(found.value, f"{other.label}: {found.source}", "borrowed")
 
 
-def _physical_answer(device: Device, key: DeviceInfo, own: UrError) -> tuple[Any, str]:
-    from ur_py.device.physical import donors
+def _physical_answer(device: Device, key: DeviceInfo, own: UrError) -> Found:
+    from ur_py.device.physical import devices_to_ask
 
     errors: list[UrError] = []
-    for donor in donors(device, key):
-        if isinstance(donor, AdapterError):
-            errors.append(AdapterError(donor.cause, device=device.label, key=key.name))
+    for other in devices_to_ask(device, key):
+        if isinstance(other, AdapterError):
+            located = AdapterError(other.cause, device=device.label, key=key.name)
+            errors.append(with_kind(located, "borrowed"))
             continue
         try:
-            return _borrow(device, key, donor)
+            return _borrow(device, key, other)
         except UrError as error:
             errors.append(error)
     for failure in errors:
         if isinstance(failure, AdapterError):
             raise failure
     cause = "; ".join(error.cause for error in [own, *errors[:1]])
-    raise UnsupportedInfoError(cause, device=device.label, key=key.name)
+    raise with_kind(UnsupportedInfoError(cause, device=device.label, key=key.name), *kind_of(own))
 
 
-def _device_answer(device: Device, key: DeviceInfo) -> tuple[Any, str]:
-    if key in device._fixed:
-        return device._fixed[key], device._sources[key]
+def _device_answer(device: Device, key: DeviceInfo) -> Found:
+    if found := cached_answers(device).get(key):
+        return found
+    if other := borrowed_from(device).get(key):
+        return _borrow(device, key, other)
     spec = spec_of(key)
-    if key in device._donors:
-        return _borrow(device, key, device._donors[key])
     try:
-        value, source = own_answer(device, key)
+        found = own_answer(device, key)
     except UnsupportedInfoError as error:
-        if not (spec.physical and device._origin.looks_up_physical_keys):
+        if not (spec.physical and origin_of(device).looks_up_physical_keys):
             raise
-        value, source = _physical_answer(device, key, error)
+        found = _physical_answer(device, key, error)
     if not spec.volatile:
-        device._sources[key] = source  # first: another thread may read both at any moment
-        device._fixed[key] = value
-    return value, source
+        cache_answer(device, key, found)
+    return found
 
 
-def _ur_backend(subject: Adapter | Platform, name: str) -> tuple[Backend, str]:
+def _ur_backend(subject: Adapter | Platform, name: str) -> Found:
     if name.upper() not in Backend.__members__:
         cause = f"UR has no number for {name}"
         raise UnsupportedInfoError(cause, device=str(subject), key="BACKEND")
-    return Backend[name.upper()], CORE
+    return Found(Backend[name.upper()], CORE)
 
 
-def _platform_answer(platform: Platform, key: PlatformInfo) -> tuple[Any, str]:
+def _platform_answer(platform: Platform, key: PlatformInfo) -> Found:
     if key is PlatformInfo.ADAPTER:
-        return platform._adapter, CORE
+        return Found(adapter_of(platform), CORE)
     if key is PlatformInfo.BACKEND:
         return _ur_backend(platform, platform.backend)
-    return platform._adapter._loader.read(str(platform), platform._handle, key)
+    return read_own(platform, key)
 
 
-def _adapter_answer(adapter: Adapter, key: AdapterInfo) -> tuple[Any, str]:
+def _adapter_answer(adapter: Adapter, key: AdapterInfo) -> Found:
     if key is AdapterInfo.BACKEND:
         return _ur_backend(adapter, adapter.name)
     if key is AdapterInfo.VERSION:
-        return adapter._loader.adapter.api_version, CORE
+        return Found(loader_of(adapter).adapter.api_version, CORE)
     raise UnsupportedInfoError("Python manages lifetimes", device=adapter.name, key=key.name)
 
 
@@ -146,7 +173,8 @@ def _bad_key(subject: object, family: Any, key: object) -> InvalidValueError:
     return error
 
 
-def _resolve(subject: object, key: object) -> tuple[Any, str]:
+def find_answer(subject: object, key: object) -> Found:
+    """What `query_info` returns, with its source and kind."""
     if type(subject) not in _FAMILIES:
         raise InvalidValueError(
             f"expected a Device from get_device(), a Platform or an Adapter, not {quoted(subject)}"
@@ -154,30 +182,55 @@ def _resolve(subject: object, key: object) -> tuple[Any, str]:
     family, ask = _FAMILIES[type(subject)]
     if type(key) is not family:
         raise _bad_key(subject, family, key)
-    found: tuple[Any, str] = ask(subject, key)
+    found: Found = ask(subject, key)
     return found
 
 
 def query_info(subject: Any, key: Any, /) -> Any:
-    """The value of `key` for a device, platform or adapter, in the one type that the key has."""
+    """Return the value of one key for a device, platform or adapter.
+
+    A key has the same type and unit on every backend; its docstring gives both.
+    Values are cached, except those of volatile keys such as `GLOBAL_MEM_FREE`.
+
+    Args:
+        subject: A `Device`, `Platform` or `Adapter`. To get a `Device` from a label,
+            PCI address or UUID, call `get_device`.
+        key: A member of `DeviceInfo`, `PlatformInfo` or `AdapterInfo`, to match `subject`.
+
+    Raises:
+        UnsupportedInfoError: The subject has no value for this key.
+        AdapterError: The driver failed, or the GPU no longer responds.
+        InvalidValueError: `subject` is of another type, or `key` does not match it.
+
+    Example:
+        >>> gpu = get_device("cuda:0")
+        >>> query_info(gpu, DeviceInfo.NAME)
+        'NVIDIA H200'
+    """
     try:
         if key.__class__ is DeviceInfo:  # another family's key may be an equal integer
-            return subject._fixed[key]
+            return subject._fixed[key]  # noqa: SLF001
     except (KeyError, AttributeError):
         pass
-    return _resolve(subject, key)[0]
+    return find_answer(subject, key).value
 
 
 def answer(subject: Device | Platform | Adapter, key: Key) -> Answer:
     try:
-        value, source = _resolve(subject, key)
+        found = find_answer(subject, key)
     except UrError as error:
         return Answer(error=error)
-    return Answer(value, source=source)
+    return Answer(found.value, source=found.source)
 
 
 def query_all(device: Device) -> dict[DeviceInfo, Answer]:
-    """Every key's answer. No key's failure is raised."""
+    """Return an `Answer` for every `DeviceInfo` key of a device.
+
+    A key that fails has its error in its answer; nothing is raised for it.
+
+    Raises:
+        InvalidValueError: `device` is not a `Device`.
+    """
     require_device(device)
     return {key: answer(device, key) for key in DeviceInfo}
 
@@ -193,6 +246,17 @@ def _plain(value: object) -> Any:
 
 
 def native_info(device: Device) -> dict[str, Any]:
-    """The vendor's own attributes, by its names and in its units."""
-    found = require_device(device)._loader.call(device.label, "native_info", device._handle)
+    """Return the vendor's own attributes of a device, by the vendor's names and in its units.
+
+    Raises:
+        AdapterError: The driver failed, or the GPU no longer responds.
+        InvalidValueError: `device` is not a `Device`.
+    """
+    found = call_adapter(require_device(device), "native_info")
     return {str(name): _plain(value) for name, value in found.items() if value is not None}
+
+
+def links_of(device: Device) -> "tuple[CardLink, ...]":
+    """The direct links that the device's adapter knows. An outside adapter may lack the method."""
+    has_method = hasattr(loader_of(device).adapter, "links")
+    return tuple(call_adapter(device, "links")) if has_method else ()

@@ -6,8 +6,9 @@ import warnings
 
 import attrs
 
-from ur_py.adapter import registry
-from ur_py.device.origin import Adapter, Device, Origin, family
+from ur_py import registry
+from ur_py.device.objects import Adapter, Device, family, own_value, path_of, roots
+from ur_py.device.origin import Origin
 from ur_py.info import AdapterWarning, DeviceInfo, DeviceType, InvalidValueError
 from ur_py.info.errors import quoted, unknown_name
 from ur_py.info.values import PADDING
@@ -25,20 +26,18 @@ class Filter:
     path: tuple[str, ...]
 
     def covers(self, backend: str) -> bool:
-        return (
-            backend in registry.COMPUTE_ADAPTERS if self.backend == "*" else backend == self.backend
-        )
+        return backend in registry.WILDCARD if self.backend == "*" else backend == self.backend
 
     def matches(self, device: Device) -> bool:
-        """A discard also takes the sub-devices of what it names."""
-        depth, own = len(self.path), len(device._path)
+        """Whether it names the device. A `!` term also names all sub-devices of its device."""
+        depth, own = len(self.path), len(path_of(device))
         if not self.covers(device.backend) or own < depth or (own > depth and not self.discards):
             return False
         return all(
-            device._own_value(DeviceInfo.TYPE) is _TYPES[step]
+            own_value(device, DeviceInfo.TYPE) is _TYPES[step]
             if step in _TYPES
             else step == "*" or int(step) == number
-            for step, number in zip(self.path, device._path, strict=False)
+            for step, number in zip(self.path, path_of(device), strict=False)
         )
 
 
@@ -55,7 +54,7 @@ def _parse_path(text: str, term: str) -> tuple[str, ...]:
 
 
 class Selector:
-    """It filters, and never renumbers or reorders. Discards win."""
+    """Filters devices, and never renumbers or reorders them. A `!` term beats any other."""
 
     def __init__(self, origin: Origin, text: str, *, from_variable: bool = False) -> None:
         if not isinstance(text, str) or len(text) > MAX_LENGTH:
@@ -106,12 +105,13 @@ class Selector:
         return any(keep.backend == backend for keep in self._keeps)
 
     def accepts(self, device: Device) -> bool:
-        return any(keep.matches(device) for keep in self._keeps) and not any(
-            drop.matches(device) for drop in self._discards
-        )
+        return any(keep.matches(device) for keep in self._keeps) and not self.discards(device)
+
+    def discards(self, device: Device) -> bool:
+        return any(drop.matches(device) for drop in self._discards)
 
     def devices(self, adapter: Adapter) -> list[Device]:
-        devices = adapter._roots()
+        devices = roots(adapter)
         if any(len(keep.path) > 1 for keep in self._keeps):
             devices = [member for root in devices for member in family(root)]
         return [device for device in devices if self.accepts(device)]

@@ -1,22 +1,29 @@
 """The same GPU in another backend."""
 
-from ur_py.adapter import registry
-from ur_py.adapter.machine import gpu_id
+from ur_py import registry
+from ur_py.device.join import Unit
 from ur_py.device.lookup import (
     DeviceLike,
-    Label,
-    Place,
     find_device,
     find_label,
+    match_units,
     only_one,
     parse_name,
+    search,
     what_is_listed,
 )
-from ur_py.device.origin import Adapter, Device, Origin, default_origin
+from ur_py.device.objects import (
+    Adapter,
+    Device,
+    adapter_of,
+    all_devices,
+    failure_of,
+    loader_of,
+    origin_of,
+)
+from ur_py.device.origin import Origin, default_origin
 from ur_py.device.query import answer
-from ur_py.device.search import match_units, search
 from ur_py.device.units import Units, units_of
-from ur_py.identity.join import Unit
 from ur_py.info import (
     AdapterError,
     AmbiguousDeviceError,
@@ -26,9 +33,7 @@ from ur_py.info import (
     UrError,
     Uuid,
 )
-
-# The kernel's files come first: they cost least, and no mask hides a GPU from them.
-_KERNEL_FIRST = [*registry.SYSTEM_ADAPTERS, *registry.COMPUTE_ADAPTERS]
+from ur_py.info.ids import GpuId, Label
 
 
 def joined_unit(units: Units, device: Device) -> Unit:
@@ -44,23 +49,23 @@ def joined_unit(units: Units, device: Device) -> Unit:
 
 
 def _predicted_cause(target: Adapter, unit: Unit) -> str | None:
-    from ur_py.identity.prediction import outcomes
+    from ur_py.masks.prediction import predict_outcomes
 
     try:
-        outcome = outcomes(target._origin.machine("gpus"), target._loader.env).get(target.name)
+        predicted = predict_outcomes(origin_of(target).machine(), loader_of(target).env)
     except UrError:
         return None
-    if outcome is None or unit.address is None:
+    if target.name not in predicted or unit.address is None:
         return None
-    card = gpu_id(unit.address)
-    parts = [gpu for gpu in outcome.hidden if gpu.startswith(card) and unit.is_whole_card]
-    return next(filter(None, map(outcome.hidden.get, (unit.id or card, card, *parts))), None)
+    hidden, card = predicted[target.name].hidden, GpuId(unit.address)
+    parts = [gpu for gpu in hidden if GpuId.parse(gpu).card == card and unit.is_whole_card]
+    return next(filter(None, map(hidden.get, (str(unit.id or card), str(card), *parts))), None)
 
 
 def _circumstances(units: Units, target: Adapter) -> str:
     """What may hide a GPU, where the kernel's files cannot tell."""
-    env, vendor = target._loader.env, registry.vendor_of(target.name) or 0
-    names = registry.MASK_VARIABLES.get(vendor, registry.ALL_MASK_VARIABLES)
+    env, vendor = loader_of(target).env, registry.vendor_of(target.name)
+    names = vendor.mask_variables if vendor else registry.ALL_MASK_VARIABLES
     masks = ", ".join(f"{name}={env[name]!a}" for name in names if name in env)
     text = what_is_listed(target) + (f", with {masks}" if masks else "")
     nameless = [unit for unit in units.all if not unit.address and not unit.members[0].uuid]
@@ -84,8 +89,8 @@ def _why_missing(units: Units, device: Device, target: Adapter) -> UrError:
     if unit.address is None and not uuids:
         cause = f"it has neither a PCI address nor a UUID by which to find it in {backend}"
         return DeviceNotFoundError(cause, device=device.label)
-    vendors = {answer(device, DeviceInfo.VENDOR_ID).value, registry.vendor_of(backend)} - {None}
-    why = "it serves another vendor's GPUs" if len(vendors) > 1 else _predicted_cause(target, unit)
+    serves = registry.serves(backend, answer(device, DeviceInfo.VENDOR_ID).value)
+    why = _predicted_cause(target, unit) if serves else "it serves another vendor's GPUs"
     if why is None and (lost := next(units.lost(backend), None)):
         return AdapterError(lost.cause, device=device.label)
     cause = f"{backend} does not list {unit.id or 'this GPU'}: "
@@ -96,7 +101,7 @@ def _counterpart(device: Device, target: Adapter) -> Device:
     backend = target.name
     if device.backend == backend:
         return device
-    units = units_of(device._origin, (device.backend, backend))
+    units = units_of(origin_of(device), (device.backend, backend))
     unit = joined_unit(units, device)
     found = units.devices([unit], backend)
     if not found:
@@ -111,12 +116,12 @@ def _counterpart(device: Device, target: Adapter) -> Device:
     return only_one(found, device)
 
 
-def find_gpu(origin: Origin, name: Place | Uuid) -> list[Device]:
+def find_gpu(origin: Origin, name: GpuId | Uuid) -> list[Device]:
     """The devices that fit a GPU id or UUID, whether or not a mask hides them."""
-    return search(origin, name, _KERNEL_FIRST)
+    return search(origin, name, registry.KERNEL_FIRST)
 
 
-def _translate_name(origin: Origin, name: Place | Uuid, target: Adapter) -> Device:
+def _translate_name(origin: Origin, name: GpuId | Uuid, target: Adapter) -> Device:
     units = units_of(origin, [target.name])
     if found := units.devices(match_units(origin, units, name), target.name):
         return only_one(found, name)
@@ -126,7 +131,7 @@ def _translate_name(origin: Origin, name: Place | Uuid, target: Adapter) -> Devi
     needs_runtime = isinstance(name, Uuid) and target.kind == "system"
     bridges = [
         backend
-        for backend in (_KERNEL_FIRST if needs_runtime else registry.SYSTEM_ADAPTERS)
+        for backend in (registry.KERNEL_FIRST if needs_runtime else registry.SYSTEM_BACKENDS)
         if vendor is None or registry.vendor_of(backend) in (None, vendor)
     ]
     try:
@@ -148,11 +153,11 @@ def _translate_name(origin: Origin, name: Place | Uuid, target: Adapter) -> Devi
 def translate_in(origin: Origin, device: DeviceLike, backend: str) -> Device:
     name = device if isinstance(device, Device) else parse_name(device)
     if isinstance(name, Device):
-        origin = name._origin
+        origin = origin_of(name)
     target = origin.adapter(backend)
     if isinstance(name, Label):
         name = find_label(origin, name)
-    if failure := target._failure():
+    if failure := failure_of(target):
         raise failure
     if isinstance(name, Device):
         return _counterpart(name, target)
@@ -165,16 +170,33 @@ _by_name: dict[tuple[object, str], Device] = {}
 
 
 def translate(device: DeviceLike, backend: str) -> Device:
-    """The device of `backend` that is the same GPU, or the card of which `device` is a part."""
+    """Return the device of another backend that is the same GPU.
+
+    If that backend lists only whole cards, a partition gives its card.
+
+    Args:
+        device: A `Device`, a label such as "cuda:0", a GPU id, a PCI address or a UUID.
+        backend: Such as "nvml" or "hsa".
+
+    Raises:
+        DeviceNotFoundError: No such device is listed. The message says what hides it.
+        AmbiguousDeviceError: Several devices fit, such as the partitions of one card.
+        AdapterError: A driver that is needed does not work.
+        InvalidValueError: A name is malformed or unknown.
+
+    Example:
+        >>> translate("cuda:0", "nvml").index  # with CUDA_VISIBLE_DEVICES=2
+        2
+    """
     try:
         if type(device) is Device:
-            return device._translations[backend]
+            return device._translations[backend]  # noqa: SLF001
         return _by_name[device, backend]
     except (KeyError, TypeError):
         pass
     if isinstance(device, Device):
-        found = translate_in(device._origin, device, backend)
-        device._translations[found.backend] = found
+        found = translate_in(origin_of(device), device, backend)
+        device._translations[found.backend] = found  # noqa: SLF001
     else:
         found = translate_in(default_origin(), device, backend)
         if len(_by_name) < _MAX_REMEMBERED:
@@ -189,16 +211,26 @@ def _was_replaced(first: Device, second: Device) -> bool:
 
 
 def same_gpu(a: DeviceLike, b: DeviceLike) -> bool:
-    """Whether both are one card, or one partition. Without an address or UUID, they are not."""
-    given = [device._origin for device in (a, b) if isinstance(device, Device)]
+    """Return whether two devices are the same card, or the same partition.
+
+    Devices that have neither a PCI address nor a UUID are never the same. Each argument is what
+    `get_device` takes.
+
+    Raises:
+        DeviceNotFoundError: No such device is listed. The message says what hides it.
+        AmbiguousDeviceError: Several devices fit, such as the partitions of one card.
+        AdapterError: A driver that is needed does not work.
+        InvalidValueError: A name is malformed or unknown.
+    """
+    given = [origin_of(device) for device in (a, b) if isinstance(device, Device)]
     origin = given[0] if given else default_origin()
-    first, second = (find_device(origin, each, _KERNEL_FIRST) for each in (a, b))
+    first, second = (find_device(origin, each, registry.KERNEL_FIRST) for each in (a, b))
     if first is second:
         return True
-    if first._origin is second._origin:
-        units = units_of(first._origin, (first.backend, second.backend))
-    elif first._origin.host == second._origin.host and not _was_replaced(first, second):
-        units = Units(d for each in (first, second) for d in each.platform._adapter._all_devices())
+    if origin_of(first) is origin_of(second):
+        units = units_of(origin_of(first), (first.backend, second.backend))
+    elif origin_of(first).host == origin_of(second).host and not _was_replaced(first, second):
+        units = Units(d for each in (first, second) for d in all_devices(adapter_of(each)))
     else:
         return False  # addresses, and some UUIDs, repeat from host to host
     return joined_unit(units, first) is joined_unit(units, second)

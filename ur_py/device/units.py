@@ -4,46 +4,55 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ur_py.adapter import registry
-from ur_py.adapter.protocol import INFERRED
-from ur_py.device.origin import Device, Origin
-from ur_py.identity.join import Identity, Unit, join
+from ur_py import registry
+from ur_py.adapter.loader import Found
+from ur_py.device.join import Identity, Unit, join
+from ur_py.device.objects import (
+    Device,
+    all_devices,
+    borrowed_from,
+    cached_answers,
+    is_slice,
+    parent_of,
+    path_of,
+    read_own,
+)
+from ur_py.device.origin import Origin
 from ur_py.info import AdapterError, DeviceInfo, PciAddress, UnsupportedInfoError, UrError
 
 IDENTITY_KEYS = (DeviceInfo.PCI_ADDRESS, DeviceInfo.UUID, DeviceInfo.PARTITION_INDEX)
 
 
-def _own_answer(device: Device, key: DeviceInfo) -> tuple[Any, str]:
-    """The device's own word only: a physical key may be looked up through this very join."""
-    if key in device._fixed and key not in device._donors:
-        return device._fixed[key], device._sources[key]
-    return device._loader.read(device.label, device._handle, key)
+def _own_answer(device: Device, key: DeviceInfo) -> Found:
+    """Its own adapter's answer. To borrow one would need the very join that is being made."""
+    found = cached_answers(device).get(key)
+    return found if found and key not in borrowed_from(device) else read_own(device, key)
 
 
 def identify(device: Device) -> Identity:
     values: list[Any] = []
-    inferred = is_slice = False
+    inferred = is_part = False
     for key in IDENTITY_KEYS:
         try:
-            value, source = _own_answer(device, key)
-            inferred |= source.startswith(INFERRED)
+            value, _, kind = _own_answer(device, key)
+            inferred |= kind == "inferred"
         except UrError as error:
             value = None
             # Where the question failed, it cannot be taken for a whole card.
-            is_slice |= key is DeviceInfo.PARTITION_INDEX and not isinstance(
+            is_part |= key is DeviceInfo.PARTITION_INDEX and not isinstance(
                 error, UnsupportedInfoError
             )
         values.append(value)
     address, uuid, partition = values
-    if device._parent:
-        parent = identify(device._parent)
+    if above := parent_of(device):
+        parent = identify(above)
         if parent.partition is not None or (partition is None and uuid == parent.uuid):
             return Identity(device.label, device.platform)  # finer than anything with a GPU id
     if partition is None:
-        is_slice |= device._parent is not None or device._is_slice()
+        is_part |= above is not None or is_slice(device)
     from_kernel = device.backend == registry.KERNEL_BACKEND
     return Identity(
-        device.label, device.platform, address, uuid, partition, is_slice, inferred, from_kernel
+        device.label, device.platform, address, uuid, partition, is_part, inferred, from_kernel
     )
 
 
@@ -61,7 +70,7 @@ class Units:
 
     def devices(self, units: Iterable[Unit], backend: str) -> list[Device]:
         found = (self.device_of[member] for unit in units for member in unit.members)
-        return sorted((d for d in found if d.backend == backend), key=lambda d: d._path)
+        return sorted((d for d in found if d.backend == backend), key=path_of)
 
     def on_card(self, unit: Unit, backend: str, *, whole: bool) -> list[Device]:
         """The backend's devices that are the unit's whole card, or else partitions of that card."""
@@ -86,6 +95,6 @@ def units_of(origin: Origin, backends: Iterable[str]) -> Units:
     if names not in origin.joins:
         origin.prefetch(names)
         adapters = [adapter for name, adapter in list(origin.adapters.items()) if name in names]
-        origin.joins[names] = Units(d for adapter in adapters for d in adapter._all_devices())
+        origin.joins[names] = Units(d for adapter in adapters for d in all_devices(adapter))
     units: Units = origin.joins[names]
     return units

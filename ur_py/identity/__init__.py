@@ -1,1 +1,1 @@
-"""Which devices are one GPU, and what the masks do to them. All of it works on plain records."""
+"""Only so that pickles which name this package still load."""

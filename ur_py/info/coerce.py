@@ -6,7 +6,7 @@ from operator import index
 from typing import Any
 
 from ur_py.info import _generated_enums
-from ur_py.info.errors import UnsupportedInfoError, quoted
+from ur_py.info.errors import UnsupportedInfoError, quoted, with_kind
 from ur_py.info.keys import KeySpec
 from ur_py.info.values import PciAddress, Uuid
 
@@ -32,11 +32,21 @@ def _unsigned(bits: int) -> Callable[[Any], int]:
     return convert
 
 
+def empty_answer_error(value: object) -> UnsupportedInfoError:
+    error = UnsupportedInfoError(f"the driver reports {value!r}, which means unknown")
+    return with_kind(error, "empty_answer", repr(value))
+
+
+def zero_uuid_error() -> UnsupportedInfoError:
+    error = UnsupportedInfoError("the driver reports an all-zero UUID, which means none")
+    return with_kind(error, "empty_answer", "an all-zero UUID")
+
+
 def _uuid(raw: Uuid | bytes | str) -> Uuid:
     if not isinstance(raw, Uuid):
         raw = Uuid.parse(raw) if isinstance(raw, str) else Uuid(bytes(memoryview(raw)))
     if not any(bytes(raw)):
-        raise UnsupportedInfoError("the driver reports an all-zero UUID, which means none")
+        raise zero_uuid_error()
     return raw
 
 
@@ -75,5 +85,5 @@ def coerce(spec: KeySpec, raw: Any) -> Any:
     """Raise TypeError or ValueError where `raw` cannot be a value of the key."""
     value = _convert(spec.type, raw)
     if spec.nonzero and not value:
-        raise UnsupportedInfoError(f"the driver reports {value!r}, which means unknown")
+        raise empty_answer_error(value)
     return value

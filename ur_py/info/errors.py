@@ -1,13 +1,30 @@
 """The errors and the warning. Each error carries the matching Unified Runtime result code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeVar
+
+# What code acts on, so that it need not read a message. A detail comes with some.
+CauseKind = Literal[
+    "no_binding",  # the detail is the command that installs it
+    "driver_mismatch",  # the library and the kernel module are of different versions
+    "bad_mask",  # the detail is the variable that stops the runtime
+    "no_permission",
+    "empty_answer",  # the detail is the 0 or empty text that the driver gave
+    "not_saved",  # the snapshot does not hold the key
+    "borrowed",  # it comes from another backend, which was asked for a physical key
+]
 
 
 class UrError(Exception):
-    """`cause` says what went wrong; `device` and `key` say where, or are None."""
+    """The base of every error that ur_py raises.
+
+    `cause` says what went wrong. `device` and `key` say where, or are None. `code` and
+    `code_name` are the matching Unified Runtime result.
+    """
 
     code = 66
     code_name = "ADAPTER_SPECIFIC"
+    _kind: tuple[CauseKind | None, str] = (None, "")
 
     def __init__(self, cause: str, *, device: str | None = None, key: str | None = None) -> None:
         super().__init__(cause)
@@ -66,6 +83,31 @@ class InvalidValueError(UrError, ValueError):
 
 class AdapterWarning(UserWarning):
     """Something was skipped, and the result may lack devices."""
+
+
+_Error = TypeVar("_Error", bound=UrError)
+
+
+def with_kind(error: _Error, kind: CauseKind | None, detail: str = "") -> _Error:
+    """Record on `error` what kind of cause it has, and return it."""
+    error._kind = kind, detail
+    return error
+
+
+def kind_of(error: BaseException | None) -> tuple[CauseKind | None, str]:
+    """The kind of cause and its detail, as `with_kind` recorded them."""
+    return error._kind if isinstance(error, UrError) else (None, "")
+
+
+def describe(error: BaseException) -> str:
+    """Any exception as the cause in one of our messages."""
+    return error.cause if isinstance(error, UrError) else f"{type(error).__name__}: {error}"
+
+
+def short_list(names: Sequence[str], most: int = 8) -> str:
+    """Names as a message lists them: the first `most`, then a count of the rest."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return (", ".join(names[:most]) or "nothing") + more
 
 
 def quoted(value: object) -> str:

@@ -4,8 +4,9 @@ import os
 from contextlib import suppress
 from functools import cache
 
-from ur_py.device.lookup import DeviceLike, Label, Place, find_device, only_one, parse_name
-from ur_py.device.origin import Device, Origin, default_origin
+from ur_py.device.lookup import DeviceLike, find_device, only_one, parse_name
+from ur_py.device.objects import Device, all_devices, failure_of, origin_of
+from ur_py.device.origin import Origin, default_origin
 from ur_py.device.query import answer, own_answer
 from ur_py.device.translation import joined_unit, translate_in
 from ur_py.device.units import identify, units_of
@@ -18,6 +19,7 @@ from ur_py.info import (
     UrError,
 )
 from ur_py.info.errors import quoted
+from ur_py.info.ids import GpuId, Label
 
 
 @cache
@@ -30,9 +32,9 @@ def live_origin() -> Origin:
 def listed(origin: Origin, backend: str) -> list[Device]:
     """The backend's devices and sub-devices. A backend that failed does not pass for empty."""
     adapter = origin.adapter(backend)
-    if failure := adapter._failure():
+    if failure := failure_of(adapter):
         raise failure
-    return adapter._all_devices()
+    return all_devices(adapter)
 
 
 def with_handle(origin: Origin, backend: str, handle: int) -> Device | None:
@@ -62,7 +64,7 @@ def of_this_host(device: DeviceLike) -> DeviceLike:
         if origin.is_live and not isinstance(parse_name(device), Label):
             return device
         device = find_device(origin, device)
-    if (host := device._origin.host) != os.uname().nodename and not device._origin.is_live:
+    if (host := origin_of(device).host) != os.uname().nodename and not origin_of(device).is_live:
         cause = f"it is from a snapshot of {quoted(host)}, which is not this host"
         raise DeviceNotFoundError(cause, device=device.label)
     return device
@@ -83,13 +85,13 @@ def _saved_cpu(saved: Device) -> Device:
 
 def _saved_gpu(saved: Device, backend: str) -> Device:
     """By identity, since the masks may have changed, or the card, since the snapshot."""
-    joined_unit(units_of(saved._origin, [saved.backend]), saved)
+    joined_unit(units_of(origin_of(saved), [saved.backend]), saved)
     was = identify(saved)
     # AMD's partitions share their card's UUID.
     if was.uuid and was.partition is None:
         name: DeviceLike = was.uuid
     elif was.address and (was.partition is not None or not was.is_slice):
-        name = str(Place(was.address, was.partition))
+        name = str(GpuId(was.address, was.partition))
     else:
         cause = "the snapshot has neither a GPU id nor a UUID by which to find it"
         raise DeviceNotFoundError(cause, device=saved.label)
@@ -104,6 +106,6 @@ def _saved_gpu(saved: Device, backend: str) -> Device:
 
 def live_device(device: DeviceLike, backend: str) -> Device:
     """`translate`, but into this process. `device` has passed `of_this_host`."""
-    if isinstance(device, Device) and not device._origin.is_live:
+    if isinstance(device, Device) and not origin_of(device).is_live:
         device = _saved_cpu(device) if is_cpu(device) else _saved_gpu(device, backend)
     return still_there(translate_in(live_origin(), device, backend))

@@ -10,10 +10,10 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from ur_py.device.gpu_map import observed_rows
-from ur_py.device.origin import Device, Origin, default_origin
+from ur_py import registry
+from ur_py.device.objects import Device, failure_of, faults_of, roots
+from ur_py.device.origin import Origin
 from ur_py.device.query import answer, native_info, own_answer
-from ur_py.identity.rows import MapRow
 from ur_py.info import (
     AdapterError,
     AdapterWarning,
@@ -22,14 +22,17 @@ from ur_py.info import (
     UnsupportedInfoError,
 )
 from ur_py.info.errors import quoted
-from ur_py.snapshot import Snapshot
+from ur_py.inventory.entries import Entry
+from ur_py.inventory.inventory import Inventory
+from ur_py.inventory.observed import observed_entries
+from ur_py.snapshot import Snapshot, origin_for
 
 FORMAT = 1
+# HIP's list has always come first in the record, as in Omnitrace's.
 TABLES = {
-    "hip": "ur_adapters.hip.metadata",
-    "cuda": "ur_adapters.cuda.metadata",
-    "level_zero": "ur_adapters.level_zero.metadata",
-    "opencl": "ur_adapters.opencl.metadata",
+    backend.name: backend.metadata
+    for backend in sorted(registry.BACKENDS.values(), key=lambda backend: backend.name != "hip")
+    if backend.metadata
 }
 IDENTITY = {
     "uuid": DeviceInfo.UUID,
@@ -73,14 +76,14 @@ def _properties(device: Device) -> dict[str, Any]:
     return {name: _as_json(value) for name, value in found.items()}
 
 
-def _identity(device: Device, row: MapRow) -> dict[str, Any]:
+def _identity(device: Device, entry: Entry | None) -> dict[str, Any]:
     record: dict[str, Any] = {"label": device.label}
     for field, key in IDENTITY.items():
         value = answer(device, key).value
-        value = row.get(field) if value is None else value
+        value = getattr(entry.gpu, field) if value is None and entry else value
         record[field] = value if value is None or isinstance(value, int) else str(value)
-    record["index"] = row.get("index", {}) | {device.backend: device.index}
-    record["labels"] = list(row.get("labels", [device.label]))
+    record["index"] = {**(entry.gpu.indices if entry else {}), device.backend: device.index}
+    record["labels"] = list(map(str, entry.labels)) if entry else [device.label]
     return record
 
 
@@ -90,12 +93,13 @@ def headline_fields(backend: str) -> list[str]:
 
 
 def metadata_of(origin: Origin) -> dict[str, Any]:
-    rows = {label: row for row in observed_rows(origin) for label in row["labels"]}
+    entries = observed_entries(Inventory.of(origin))
+    by_label = {str(label): entry for entry in entries for label in entry.labels}
     document: dict[str, Any] = {"format": FORMAT, "kind": "metadata", "host": origin.host}
     document["env"] = origin.env
     errors = {}
     for name, adapter in list(origin.adapters.items()):
-        if adapter._failure() or adapter._loader.listing.faults:
+        if failure_of(adapter) or faults_of(adapter):
             errors[name] = adapter.reason
     if origin.is_narrowed:
         errors["snapshot"] = "a selector left devices out of it, so a list may lack some"
@@ -103,25 +107,31 @@ def metadata_of(origin: Origin) -> dict[str, Any]:
     errors |= dict.fromkeys(unknown, "the snapshot does not hold this backend")
     for backend in TABLES:
         adapter, records = origin.adapters[backend], []
-        for device in adapter._roots():
+        for device in roots(adapter):
             try:
                 properties = _properties(device)
             except AdapterError as error:
                 properties, errors[device.label] = {}, error.cause
-            records.append(properties | _identity(device, rows.get(device.label, {})))
-        is_known = not (adapter._failure() or backend in unknown)
+            records.append(properties | _identity(device, by_label.get(device.label)))
+        is_known = not (failure_of(adapter) or backend in unknown)
         document[f"{backend}_device_properties"] = records if is_known else None
     return document | {"errors": errors}
 
 
 def device_metadata(snapshot: Snapshot | None = None) -> dict[str, Any]:
-    """What `urinfo metadata --json` prints, for this process's devices or those of a snapshot.
+    """Return the devices' properties as a profiler stores them: `urinfo metadata --json`.
 
     What failed is named under "errors" and in a warning, so that the run still gets its record.
+
+    Args:
+        snapshot: The machine to describe. By default, this process's devices.
+
+    Raises:
+        InvalidValueError: `snapshot` is not a `Snapshot`.
     """
     if not isinstance(snapshot, Snapshot | None):
         raise InvalidValueError(f"expected a Snapshot from load_snapshot(), not {quoted(snapshot)}")
-    document = metadata_of(snapshot._origin if snapshot else default_origin())
+    document = metadata_of(origin_for(snapshot))
     for subject, cause in document["errors"].items():
         warnings.warn(f"{subject}: {cause}", AdapterWarning, 2)
     return document

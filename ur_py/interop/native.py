@@ -7,13 +7,12 @@ from importlib import import_module
 from operator import index
 from typing import Any
 
-from ur_py.adapter.loader import describe
 from ur_py.device.lookup import DeviceLike, what_is_listed
-from ur_py.device.origin import Device
+from ur_py.device.objects import Device
 from ur_py.device.translation import translate, translate_in
 from ur_py.info import AdapterError, DeviceNotFoundError, InvalidValueError, UrError, Uuid
 from ur_py.info.coerce import to_text
-from ur_py.info.errors import quoted, unknown_name
+from ur_py.info.errors import describe, quoted, unknown_name
 from ur_py.info.values import PADDING
 from ur_py.interop.live import live_device, live_origin, of_this_host, still_there, with_handle
 from ur_py.interop.ordinals import by_number, by_ordinal, from_array
@@ -91,9 +90,20 @@ def _read(obj: Any, backend: str | None) -> Device:
 
 
 def from_native(obj: object, backend: str | None = None) -> Device:
-    """The device that another library's object stands for, or that an array is on.
+    """Return the device that another library's object stands for, or that an array is on.
 
-    A bare ordinal counts in `backend`. Any other object's device is translated to it, if given.
+    Args:
+        obj: A device object, an array, a handle or an ordinal. docs/interop.md lists the kinds.
+        backend: For a bare number, the backend in which it counts. For anything else, the backend
+            to translate the device to.
+
+    Raises:
+        DeviceNotFoundError: No backend lists that device.
+        InvalidValueError: The object is of no known kind.
+
+    Example:
+        >>> from_native(torch.device("cuda:1"), "nvml")
+        <Device nvml:3>
     """
     with _their_errors(f"the {_type_of(obj)} does not say which device it is"):
         device = still_there(_read(obj, backend))
@@ -101,7 +111,16 @@ def from_native(obj: object, backend: str | None = None) -> Device:
 
 
 def to_native(device: DeviceLike, library: str) -> Any:
-    """The object by which "pyopencl", "dpctl", "cuda.core" or "torch" knows the same GPU."""
+    """Return the object by which another library knows the same GPU.
+
+    Args:
+        device: A `Device`, a label such as "cuda:0", a GPU id, a PCI address or a UUID.
+        library: "pyopencl", "dpctl", "cuda.core" or "torch".
+
+    Raises:
+        DeviceNotFoundError: That library does not see the GPU.
+        InvalidValueError: The library is none of those.
+    """
     name = library.strip(PADDING).lower() if isinstance(library, str) else ""
     if name not in WRITERS:
         raise unknown_name("library", library, WRITERS)

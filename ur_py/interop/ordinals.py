@@ -4,10 +4,12 @@ from enum import IntEnum
 from operator import index
 from typing import Any
 
-from ur_py.adapter.loader import describe
-from ur_py.device.lookup import Label, find_label
-from ur_py.device.origin import Device, default_origin
+from ur_py.device.lookup import find_label
+from ur_py.device.objects import Device
+from ur_py.device.origin import default_origin
 from ur_py.info import AmbiguousDeviceError, DeviceNotFoundError, InvalidValueError
+from ur_py.info.errors import describe
+from ur_py.info.ids import Label
 from ur_py.interop import sycl
 from ur_py.interop.live import listed, live_origin, with_handle
 

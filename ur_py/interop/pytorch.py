@@ -3,19 +3,14 @@
 import sys
 from typing import Any
 
-from ur_py.adapter import registry
+from ur_py import registry
 from ur_py.device.lookup import DeviceLike
-from ur_py.device.origin import Device
+from ur_py.device.objects import Device, origin_of
 from ur_py.device.query import query_info
 from ur_py.device.translation import translate_in
 from ur_py.info import DeviceInfo, DeviceNotFoundError, Uuid
 from ur_py.interop.live import is_cpu, live_device, live_origin
 from ur_py.interop.ordinals import by_ordinal, host_cpu
-
-RUNTIMES = {
-    "cuda": "ur_adapters._nvidia.runtime:CudaRuntime",
-    "hip": "ur_adapters._amd.runtime:HipRuntime",
-}
 
 
 def _cuda_means(torch: Any) -> str:
@@ -26,8 +21,10 @@ def _current_ordinal(torch: Any, backend: str) -> int:
     if torch.cuda.is_initialized():
         return int(torch.cuda.current_device())
     # torch will begin on the GPU that another library has chosen for this thread, or else on 0.
-    is_live = by_ordinal(backend, 0)._origin.is_live
-    return (is_live and registry.resolve(RUNTIMES[backend])().current_index()) or 0
+    vendor = registry.vendor_of(backend)
+    if not (origin_of(by_ordinal(backend, 0)).is_live and vendor):
+        return 0
+    return registry.resolve(vendor.runtime_state)().current_index() or 0
 
 
 def _xpu_uuids(torch: Any) -> list[Uuid]:

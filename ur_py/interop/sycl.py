@@ -11,14 +11,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from ur_py.adapter.registry import SELECTOR_VARIABLE
 from ur_py.device.lookup import DeviceLike
-from ur_py.device.origin import Device
+from ur_py.device.objects import Device, parent_of, parts_of
 from ur_py.device.query import answer
 from ur_py.device.selector import Selector
 from ur_py.info import AmbiguousDeviceError, DeviceInfo, DeviceNotFoundError, PlatformInfo
 from ur_py.info.errors import quoted
 from ur_py.interop.live import listed, live_device, live_origin
+from ur_py.registry import SELECTOR_VARIABLE
 
 # dpctl's names for them are ours. Of those that list a GPU, SYCL prefers the first.
 BACKENDS = ("level_zero", "cuda", "hip", "opencl")
@@ -55,14 +55,15 @@ def _visible(backend: str) -> list[Device]:
     the backend has one platform, and never for OpenCL, which it may load through another loader.
     """
     origin, text = live_origin(), os.environ.get(SELECTOR_VARIABLE)
-    roots = [device for device in listed(origin, backend) if not device._parent]
+    roots = [device for device in listed(origin, backend) if not parent_of(device)]
     is_numbered_alike = backend != "opencl" and len({root.platform for root in roots}) == 1
     if not (text and is_numbered_alike and text == _selector_at_start()):
         return roots
-    with warnings.catch_warnings(action="ignore"):  # about backends that only SYCL has
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about backends that only SYCL has
         kept = Selector(origin, text, from_variable=True).devices(origin.adapter(backend))
-    tiles = [device for device in kept if device._parent]
-    if text.count(".") > 1 and len({tile._parent for tile in tiles}) < len(tiles):
+    tiles = [device for device in kept if parent_of(device)]
+    if text.count(".") > 1 and len({parent_of(tile) for tile in tiles}) < len(tiles):
         cause = f"SYCL may reorder a card's tiles under {SELECTOR_VARIABLE}={quoted(text)}"
         raise AmbiguousDeviceError(cause, candidates=[tile.label for tile in tiles])
     return kept
@@ -98,7 +99,7 @@ def from_dpctl(device: Any) -> Device:
     elif device in theirs or parent is None:
         ours = _visible(backend)
     else:
-        ours, theirs = from_dpctl(parent)._sub_devices(), _tiles(parent)
+        ours, theirs = parts_of(from_dpctl(parent)), _tiles(parent)
     for found, other in _pairs(_their_model(device), ours, theirs):
         if other == device:
             return found
@@ -108,8 +109,8 @@ def from_dpctl(device: Any) -> Device:
 
 def _counterpart(dpctl: Any, device: Device) -> Any:
     ours: Sequence[Device] = _visible(device.backend)
-    if device._parent and device not in ours:
-        ours, theirs = device._parent._sub_devices(), _tiles(_counterpart(dpctl, device._parent))
+    if (parent := parent_of(device)) and device not in ours:
+        ours, theirs = parts_of(parent), _tiles(_counterpart(dpctl, parent))
     else:
         theirs = dpctl.get_devices()
     for other, found in _pairs(_our_model(device), ours, theirs):

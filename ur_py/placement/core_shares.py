@@ -99,6 +99,6 @@ def share_by_gpu(
         return None
     units: set[CpuSet] = set()
     for gpu in own:
-        seat, seats = near[:gpu].count(near[gpu]), near.count(near[gpu])
-        units.update(_slot(cores[near[gpu]], *((rank, ranks) if ranks < seats else (seat, seats))))
+        slot, slots = near[:gpu].count(near[gpu]), near.count(near[gpu])
+        units.update(_slot(cores[near[gpu]], *((rank, ranks) if ranks < slots else (slot, slots))))
     return _joined(units)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Set
 
-from ur_py.adapter.topology import Topology
 from ur_py.info import InvalidValueError
 from ur_py.info.cpulist import MAX_CPUS, CpuSet, format_cpulist, parse_cpulist
 from ur_py.info.errors import quoted
+from ur_py.kernel.topology import Topology
 
 
 def stated_cpus(cpus: str | Iterable[int], topology: Topology) -> frozenset[int]:

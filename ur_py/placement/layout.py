@@ -1,64 +1,35 @@
 """All that `urinfo topo` shows, in JSON's own types, and the tree that it makes."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import attrs
 
-from ur_py.adapter import registry
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.topology import Topology
-from ur_py.adapter.wiring import GpuLink, PciDevice
-from ur_py.device.gpu_map import observed_rows
 from ur_py.device.origin import Origin
-from ur_py.device.query import answer, native_info
-from ur_py.identity.prediction import mask_rules, outcomes
-from ur_py.identity.rows import MapRow, in_bus_order, new_row, predicted_labels
-from ur_py.info import AdapterError, DeviceInfo, PciAddress
+from ur_py.info import PciAddress
 from ur_py.info.cpulist import format_cpulist
+from ur_py.info.ids import GpuId
+from ur_py.inventory.entries import Entry
+from ur_py.inventory.inventory import Inventory
+from ur_py.inventory.links import card_links
+from ur_py.inventory.observed import all_entries
+from ur_py.kernel.machine import READERS, Machine
+from ur_py.kernel.wiring import CardLink, PciDevice
 from ur_py.placement.nearness import near_cpus
 from ur_py.placement.network import nearest_cards
 
 Record = dict[str, Any]
-# For links that the kernel does not know: by backend, what finds them in its cards' `native_info`.
-_LINK_READERS = {"nvml": "ur_adapters._nvidia.nvlink:links_of"}
 MAX_DEPTH = 256  # each bridge takes one of a PCI domain's buses
 
 
-def _native_links(origin: Origin, backend: str) -> list[GpuLink]:
-    cards = {}
-    for device in origin.adapters[backend]._roots():
-        if address := answer(device, DeviceInfo.PCI_ADDRESS).value:
-            with suppress(AdapterError):  # its row says what is wrong
-                cards[address] = native_info(device)
-    return list(registry.resolve(_LINK_READERS[backend])(cards))
-
-
-def _rows(origin: Origin, kernel: Sequence[KernelGpu]) -> list[MapRow]:
-    """The map's rows, and the kernel's GPUs. A runtime that is not here gets predicted labels."""
-    rows: list[MapRow] = [row | {"predicted_labels": []} for row in observed_rows(origin)]
-    by_id = {row["id"]: row for row in rows}
-    for gpu in kernel:
-        if gpu.id not in by_id:  # a selector left it out of the snapshot
-            known: MapRow = {"name": gpu.name, "problem": gpu.access_cause, "predicted_labels": []}
-            rows.append(by_id.setdefault(gpu.id, new_row(gpu.address, gpu.partition) | known))
-        if by_id[gpu.id]["numa_node"] is None:
-            by_id[gpu.id]["numa_node"] = gpu.numa_node
-    predicted = outcomes(kernel, origin.env)
-    for rule, _ in mask_rules(kernel).values():
-        if origin.adapters[rule.runtime].state != "ready":
-            for label, name in predicted_labels(rule.runtime, predicted[rule.runtime]):
-                if name not in by_id:
-                    address, _, part = name.partition("/")
-                    row = new_row(PciAddress.parse(address), int(part) if part else None)
-                    rows.append(by_id.setdefault(name, row | {"predicted_labels": []}))
-                by_id[name]["predicted_labels"].append(label)
-    return in_bus_order(rows)
-
-
-def _identity(row: MapRow) -> Record:
-    return {name: row[name] for name in ("id", "labels", "predicted_labels", "problem")}
+def _identity(entry: Entry) -> Record:
+    labels = entry.labels.items()
+    return {
+        "id": str(entry.id) if entry.id else None,
+        "labels": [str(label) for label, how in labels if how != "predicted"],
+        "predicted_labels": [str(label) for label, how in labels if how == "predicted"],
+        "problem": entry.problem,
+    }
 
 
 def _place(device: PciDevice | None) -> Record:
@@ -68,33 +39,30 @@ def _place(device: PciDevice | None) -> Record:
     }
 
 
-def _gpus(
-    rows: Sequence[MapRow],
-    kernel: Sequence[KernelGpu],
-    topology: Topology,
-    pci: Sequence[PciDevice],
-) -> Iterator[Record]:
+def _gpus(entries: Sequence[Entry], machine: Machine) -> Iterator[Record]:
     """A record for each card."""
-    devices = {str(device.address): device for device in pci if device.kind == "gpu"}
-    records = {str(gpu.address): gpu for gpu in kernel}
-    cards: dict[str, list[MapRow]] = {}
-    for row in rows:
-        cards.setdefault(row["pci_address"] or row["labels"][0], []).append(row)
-    for name, own in cards.items():
-        address, device = own[0]["pci_address"], devices.get(name)
-        whole = next((row for row in own if row["id"] == address), None)
-        bare: Record = {"id": address, "labels": [], "predicted_labels": [], "problem": None}
-        near = near_cpus([records[name]], topology) if name in records else ()
+    devices = {device.address: device for device in machine.pci if device.kind == "gpu"}
+    records = {gpu.address: gpu for gpu in machine.gpus}
+    cards: dict[PciAddress | Entry, list[Entry]] = {}
+    for entry in entries:
+        cards.setdefault(entry.gpu.pci_address or entry, []).append(entry)
+    for own in cards.values():
+        address = own[0].gpu.pci_address
+        card_id, device = (GpuId(address), devices.get(address)) if address else (None, None)
+        whole = next((entry for entry in own if entry.id == card_id), None)
+        bare: Record = {"id": str(card_id), "labels": [], "predicted_labels": [], "problem": None}
+        near = near_cpus([records[address]], machine.topology) if address in records else ()
+        nodes = (entry.gpu.numa_node for entry in own)
+        nearest = nearest_cards(device, machine.pci) if device else []
+        parts = (entry for entry in own if entry is not whole)
         yield {
             **(_identity(whole) if whole else bare),
-            "name": next((row["name"] for row in own if row["name"]), None),
-            "numa_node": next((r["numa_node"] for r in own if r["numa_node"] is not None), None),
+            "name": next((entry.gpu.name for entry in own if entry.gpu.name), None),
+            "numa_node": next((node for node in nodes if node is not None), None),
             "cpus": format_cpulist(near) or None,
             **_place(device),
-            "network_cards": [card.name for card in nearest_cards(device, pci)] if device else [],
-            "partitions": [
-                _identity(row) | {"partition": row["partition"]} for row in own if row is not whole
-            ],
+            "network_cards": [card.name for card in nearest],
+            "partitions": [_identity(part) | {"partition": part.gpu.partition} for part in parts],
         }
 
 
@@ -110,7 +78,7 @@ def _network_card(card: PciDevice) -> Record:
     }
 
 
-def _link(link: GpuLink) -> Record:
+def _link(link: CardLink) -> Record:
     return {
         "kind": link.kind,
         "from": str(link.one),
@@ -120,14 +88,12 @@ def _link(link: GpuLink) -> Record:
     }
 
 
-def describe_layout(origin: Origin, detailed: Origin) -> Record:
-    """`detailed` is the same machine, and must answer `native_info`."""
-    origin.prefetch([*origin.adapters, "gpus", "topology", "pci", "links"])
-    kernel, topology, pci = map(origin.machine, ("gpus", "topology", "pci"))
-    links = list(origin.machine("links"))
-    for backend in _LINK_READERS:
-        if origin.adapters[backend]._roots():
-            links += _native_links(detailed, backend)
+def describe_layout(origin: Origin) -> Record:
+    origin.prefetch(origin.adapters, READERS)
+    inventory = Inventory.of(origin)
+    machine = inventory.machine
+    gpus = list(_gpus(all_entries(inventory), machine))
+    topology = machine.topology
     firsts = {core[0] for core in topology.cores}
     nodes = [(node, cpus) for node, cpus in enumerate(topology.numa_nodes) if cpus is not None]
     return {
@@ -140,9 +106,9 @@ def describe_layout(origin: Origin, detailed: Origin) -> Record:
             if cpus
         ],
         "numa_nodes_without_cpus": [node for node, cpus in nodes if not cpus],
-        "gpus": list(_gpus(_rows(origin, kernel), kernel, topology, pci)),
-        "network_cards": [_network_card(card) for card in pci if card.kind == "network"],
-        "links": [_link(link) for link in links],
+        "gpus": gpus,
+        "network_cards": [_network_card(card) for card in machine.pci if card.kind == "network"],
+        "links": [_link(link) for link in card_links(inventory)],
     }
 
 

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterable, Set
+from typing import TYPE_CHECKING
 
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.sysroot import Sysroot
-from ur_py.adapter.topology import Topology
-from ur_py.device.lookup import DeviceLike, get_device
-from ur_py.device.origin import Origin, default_origin
-from ur_py.device.query import answer
 from ur_py.info import DeviceInfo
+from ur_py.inventory.inventory import Inventory
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.topology import Topology
 from ur_py.placement.cpus import stated_cpus
 from ur_py.placement.visible import visible_gpus
+
+if TYPE_CHECKING:
+    from ur_py.device.lookup import DeviceLike
 
 
 def near_cpus(gpus: Iterable[KernelGpu], topology: Topology) -> frozenset[int]:
@@ -24,31 +25,36 @@ def is_near(cpus: Iterable[int], near: Set[int]) -> bool | None:
     return near >= set(cpus) if near else None
 
 
-def is_this_machine(origin: Origin) -> bool:
-    """Otherwise this process's affinity says nothing about the origin's CPUs."""
-    return origin.is_live and not Sysroot.from_environment().prefix
-
-
 def is_near_gpu(
-    device: DeviceLike | None = None, *, cpus: str | Iterable[int] | None = None
+    device: "DeviceLike | None" = None, *, cpus: str | Iterable[int] | None = None
 ) -> bool | None:
-    """Whether the calling thread can run only on CPUs near the GPU. None means unknown.
+    """Return whether the calling thread can run only on CPUs near a GPU. None means unknown.
 
-    Without `device` it asks about the GPUs that the masks leave, and loads no driver; where the
-    answer differs among them, it is None. `cpus` takes the place of the thread's affinity.
+    Args:
+        device: What `get_device` takes. Without it, all GPUs that the masks leave are meant, and no
+            driver is loaded; if the answer differs among them, it is None.
+        cpus: A CPU list to judge in place of the thread's affinity.
+
+    Raises:
+        DeviceNotFoundError: There is no such GPU, or none is visible.
+        InvalidValueError: `cpus` does not fit the machine.
     """
+    from ur_py.device.lookup import get_device
+    from ur_py.device.objects import origin_of
+    from ur_py.device.origin import default_origin
+    from ur_py.device.query import answer
+
     if device is None:
-        origin = default_origin()
-        topology = origin.machine("topology")
-        gpus = visible_gpus(origin.machine("gpus"), os.environ).gpus
-        near_sets = [near_cpus([gpu], topology) for gpu in gpus]
+        machine = default_origin().machine()
+        gpus = visible_gpus(Inventory(machine, os.environ)).gpus
+        near_sets = [near_cpus([gpu], machine.topology) for gpu in gpus]
     else:
         gpu = get_device(device)
-        origin = gpu._origin
+        machine = origin_of(gpu).machine()
         is_known = answer(gpu, DeviceInfo.NUMA_NODE).value is not None
         near_sets = [frozenset((is_known and answer(gpu, DeviceInfo.CPU_AFFINITY).value) or ())]
-    if cpus is None and not is_this_machine(origin):
+    if cpus is None and not machine.runs_this_process:
         return None
-    own = os.sched_getaffinity(0) if cpus is None else stated_cpus(cpus, origin.machine("topology"))
+    own = os.sched_getaffinity(0) if cpus is None else stated_cpus(cpus, machine.topology)
     verdicts = {is_near(own, near) for near in near_sets}
     return verdicts.pop() if len(verdicts) == 1 else None

@@ -3,14 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
-import attrs
-
-from ur_py.adapter.wiring import PciDevice
-
-if TYPE_CHECKING:
-    from ur_py.placement.plan import RankPlan
+from ur_py.info import PciAddress
+from ur_py.kernel.wiring import PciDevice
 
 UNKNOWN_DISTANCE = 256  # ACPI's table of NUMA distances holds bytes
 
@@ -34,16 +29,15 @@ def nearest_cards(gpu: PciDevice, devices: Sequence[PciDevice]) -> list[PciDevic
     return [card for card, rank in zip(cards, ranks, strict=True) if rank == best]
 
 
-def with_network_cards(
-    rows: "Sequence[RankPlan]", devices: Sequence[PciDevice]
-) -> "tuple[RankPlan, ...]":
-    """Each rank gets a card nearest to its first GPU. Ranks take turns among cards that tie."""
-    nearest = {str(d.address): nearest_cards(d, devices) for d in devices if d.kind == "gpu"}
+def share_cards(
+    gpus: Sequence[PciAddress | None], devices: Sequence[PciDevice]
+) -> list[str | None]:
+    """The name of a card nearest to each rank's GPU. Ranks take turns among cards that tie."""
+    nearest = {d.address: nearest_cards(d, devices) for d in devices if d.kind == "gpu"}
     users: Counter[str | None] = Counter()
-    found = []
-    for row in rows:
-        cards = nearest.get(row.gpus[0].partition("/")[0], []) if row.gpus else []
-        name = min((card.name for card in cards), key=users.__getitem__, default=None)
-        users[name] += 1
-        found.append(attrs.evolve(row, network_card=name))
-    return tuple(found)
+    names = []
+    for gpu in gpus:
+        cards = nearest.get(gpu, []) if gpu else []
+        names.append(min((card.name for card in cards), key=users.__getitem__, default=None))
+        users[names[-1]] += 1
+    return names

@@ -2,22 +2,24 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
 import attrs
 
-from ur_py.adapter import registry
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.topology import Topology
-from ur_py.device.origin import Origin, default_origin
-from ur_py.identity.visibility import Visibility, expose
+from ur_py import registry
 from ur_py.info import AdapterError, InvalidValueError
 from ur_py.info.cpulist import CpuSet, format_cpulist
 from ur_py.info.errors import quoted
+from ur_py.info.ids import GpuId
+from ur_py.inventory.inventory import Inventory
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.machine import Machine
+from ur_py.kernel.topology import Topology
+from ur_py.masks.exposure import Visibility, expose
 from ur_py.placement.core_shares import share_cores
 from ur_py.placement.cpus import cores_by_node, stated_cpus
 from ur_py.placement.gpu_shares import Share, share_gpus
-from ur_py.placement.nearness import is_near, is_this_machine, near_cpus
+from ur_py.placement.nearness import is_near, near_cpus
 from ur_py.placement.visible import visible_gpus
 
 MAX_RANKS = 1 << 14  # twice the most CPUs that a Linux kernel can be built for
@@ -25,16 +27,23 @@ MAX_RANKS = 1 << 14  # twice the most CPUs that a Linux kernel can be built for
 
 @attrs.frozen
 class RankPlan:
-    """What one local rank gets."""
+    """What one local rank gets, from `plan_ranks`.
+
+    Attributes:
+        rank: Its number on the node.
+        gpus: GPU ids. Empty where only the driver knows what the inherited mask names.
+        cpus: The CPUs to bind it to, ascending.
+        numa_node: That of its GPUs. None where it is unknown, or they are on several.
+        network_card: The name of the card nearest to its first GPU, if that is known.
+        env: `env.apply(os.environ)` is the rank's environment.
+        warnings: What is not ideal, such as cores that are far from its GPU.
+    """
 
     rank: int
-    # GPU ids. Empty where only the driver knows what the inherited mask names.
     gpus: tuple[str, ...]
     cpus: CpuSet
-    # That of its GPUs. None where it is unknown, or they are on several.
     numa_node: int | None
     network_card: str | None
-    # `env.apply(os.environ)` is the rank's environment.
     env: Visibility
     warnings: tuple[str, ...]
 
@@ -47,13 +56,11 @@ def check_count(what: str, count: object) -> None:
 class Node:
     """A machine under an environment: the steps that `plan` and `exec` share."""
 
-    def __init__(
-        self, machine: Sequence[KernelGpu], topology: Topology, env: Mapping[str, str]
-    ) -> None:
-        self.machine = machine
-        self.topology = topology
-        self.env = env
-        self.visible = visible_gpus(machine, env)
+    def __init__(self, inventory: Inventory) -> None:
+        self.machine = inventory.machine
+        self.topology = inventory.machine.topology
+        self.env = inventory.env
+        self.visible = visible_gpus(inventory)
 
     def gpus(self, share: Share) -> list[KernelGpu]:
         return [self.visible.gpus[at] for at in share] if self.visible.gpus else []
@@ -131,22 +138,30 @@ def all_cpus(topology: Topology) -> frozenset[int]:
     return frozenset(topology.cpus)
 
 
-def plan_in(
-    origin: Origin, ranks: int, gpus_per_rank: int, cpus: str | Iterable[int] | None
-) -> tuple[RankPlan, ...]:
-    from ur_py.placement.network import with_network_cards
+def with_network_cards(rows: Sequence[RankPlan], machine: Machine) -> tuple[RankPlan, ...]:
+    """Only a report needs the cards, so a rank that starts does not read the PCI tree."""
+    from ur_py.placement.network import share_cards
 
+    firsts = [GpuId.parse(row.gpus[0]).address if row.gpus else None for row in rows]
+    names = share_cards(firsts, machine.pci)
+    return tuple(
+        attrs.evolve(row, network_card=name) for row, name in zip(rows, names, strict=True)
+    )
+
+
+def plan_on(
+    machine: Machine, ranks: int, gpus_per_rank: int, cpus: str | Iterable[int] | None
+) -> tuple[RankPlan, ...]:
     check_count("the count of ranks", ranks)
     check_count("the count of GPUs for a rank", gpus_per_rank)
-    topology = origin.machine("topology")
     if cpus is not None:
-        allowed = stated_cpus(cpus, topology)
-    elif is_this_machine(origin):
+        allowed = stated_cpus(cpus, machine.topology)
+    elif machine.runs_this_process:
         allowed = frozenset(os.sched_getaffinity(0))
     else:
-        allowed = all_cpus(topology)
-    rows = Node(origin.machine("gpus"), topology, os.environ).rows(ranks, gpus_per_rank, allowed)
-    return with_network_cards(rows, origin.machine("pci"))
+        allowed = all_cpus(machine.topology)
+    rows = Node(Inventory(machine, os.environ)).rows(ranks, gpus_per_rank, allowed)
+    return with_network_cards(rows, machine)
 
 
 def warnings_of(rows: Iterable[RankPlan]) -> list[str]:
@@ -156,11 +171,27 @@ def warnings_of(rows: Iterable[RankPlan]) -> list[str]:
 def plan_ranks(
     ranks: int, *, gpus_per_rank: int = 1, cpus: str | Iterable[int] | None = None
 ) -> tuple[RankPlan, ...]:
-    """A row for each of a node's ranks. `cpus` is the allowed set; by default, our affinity.
+    """Share this node's visible GPUs and its cores among ranks, and return a row for each rank.
 
     It loads no driver. The rows' warnings are also issued as Python warnings.
+
+    Args:
+        ranks: How many ranks run on the node.
+        gpus_per_rank: How many GPUs each gets. Ranks share GPUs if there are too few.
+        cpus: The CPUs to share out, such as "0-63". By default, this thread's affinity.
+
+    Raises:
+        DeviceNotFoundError: No GPU is visible.
+        AdapterError: The runtime would not start.
+        InvalidValueError: A count or the CPU list does not fit the machine.
+
+    Example:
+        >>> [row.gpus for row in plan_ranks(2)]
+        [('0000:c1:00.0',), ('0000:c6:00.0',)]
     """
-    rows = plan_in(default_origin(), ranks, gpus_per_rank, cpus)
+    from ur_py.device.origin import default_origin
+
+    rows = plan_on(default_origin().machine(), ranks, gpus_per_rank, cpus)
     for warning in warnings_of(rows):
         warnings.warn(warning, stacklevel=2)
     return rows

@@ -1,24 +1,24 @@
 """The GPUs that the inherited masks and permissions leave for ranks to share out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import takewhile
 
-import attrs
-
-from ur_py.adapter import registry
-from ur_py.adapter.machine import KernelGpu, gpu_id
-from ur_py.adapter.masks import MaskRule, Outcome
-from ur_py.identity.prediction import mask_rules
+from ur_py import registry
 from ur_py.info import AdapterError, DeviceNotFoundError, UrError
+from ur_py.info.ids import GpuId
+from ur_py.inventory.inventory import GpuList, Inventory
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import rule_of
+from ur_py.registry import Vendor
 
 
 class Visible:
     """One vendor's GPUs in its runtime's order, or else the tokens of a mask that is unresolved."""
 
-    def __init__(self, vendor_id: int, runtime: str) -> None:
+    def __init__(self, vendor: Vendor, runtime: str) -> None:
         self.runtime = runtime
-        self.variable = registry.MASK_VARIABLES[vendor_id][0]
+        self.variable = vendor.mask_variables[0]
         self.gpus: list[KernelGpu] = []
         self.tokens: list[str] = []
         # Why the tokens are unresolved, or why there is no GPU.
@@ -35,52 +35,38 @@ class Visible:
 
     @property
     def is_discrete(self) -> bool:
-        return bool(self.tokens) or not all(map(is_integrated, self.gpus))
+        return bool(self.tokens) or not all(gpu.is_integrated for gpu in self.gpus)
 
 
-def is_integrated(gpu: KernelGpu) -> bool:
-    return bool(gpu.facts.get("integrated"))
+def _usable(inventory: Inventory, listed: GpuList) -> list[KernelGpu]:
+    """A lost GPU keeps its index, but is of no use."""
+    records = (inventory.kernel_records[gpu] for gpu in listed.members if isinstance(gpu, GpuId))
+    return [record for record in records if record.access == "open"]
 
 
-def _records(gpus: Sequence[KernelGpu], names: Sequence[str]) -> list[KernelGpu]:
-    """A tile gets a record of its own. A lost GPU keeps its index, but is of no use."""
-    by_id = {gpu.id: gpu for gpu in gpus}
-    for card in gpus:
-        for tile in card.sub_partitions:
-            by_id[gpu_id(card.address, tile)] = attrs.evolve(card, partition=tile)
-    return [by_id[name] for name in names if by_id[name].access == "open"]
-
-
-def _tokens(
-    rule: MaskRule, gpus: Sequence[KernelGpu], env: Mapping[str, str], variable: str
-) -> list[str]:
-    """Up to the first that surely names no GPU, or is a number among names or the reverse."""
+def _tokens(inventory: Inventory, vendor: Vendor) -> list[str]:
+    """The mask's tokens, up to the first that surely names no GPU or is of another kind."""
+    variable, env = vendor.mask_variables[0], inventory.env
     tokens = env[variable].split(",") if variable in env else []
 
     def may_count(token: str) -> bool:
-        alone = rule.predict(gpus, {**env, variable: token})[rule.runtime]
+        alone = Inventory(inventory.machine, {**env, variable: token}).predicted(vendor.runtime)
         same_kind = token[:1].isalpha() == tokens[0][:1].isalpha()
-        return same_kind and (alone.state == "unknown" or bool(alone.gpus))
+        return same_kind and (alone.state == "unknown" or bool(alone.members))
 
     return list(dict.fromkeys(takewhile(may_count, tokens)))
 
 
-def _despite_doubt(
-    found: Visible,
-    rule: MaskRule,
-    gpus: Sequence[KernelGpu],
-    outcome: Outcome,
-    env: Mapping[str, str],
-) -> None:
+def _despite_doubt(found: Visible, inventory: Inventory, vendor: Vendor, listed: GpuList) -> None:
     """The order may be unknown although the set is not, and a mask of UUIDs needs no order."""
-    refusals = []
-    for gpu in _records(gpus, tuple(outcome.kept)):
+    refusals, own = [], inventory.machine.gpus_of(vendor)
+    for gpu in _usable(inventory, listed):
         try:
-            rule.expose(gpus, {gpu.id: None}, env, {})
+            rule_of(vendor).expose(own, {gpu.id: None}, inventory.env, {})
             found.gpus.append(gpu)
         except UrError as error:
             refusals.append(f"{error}, in {found.variable}")
-    tokens = _tokens(rule, gpus, env, found.variable)
+    tokens = _tokens(inventory, vendor)
     if len(tokens) > len(found.gpus):
         found.gpus, found.tokens = [], tokens
     elif refusals:
@@ -88,29 +74,28 @@ def _despite_doubt(
         found.warnings += [f"no rank gets {refusal}" for refusal in refusals]
 
 
-def _of_vendor(
-    vendor_id: int, rule: MaskRule, gpus: Sequence[KernelGpu], env: Mapping[str, str]
-) -> Visible:
-    outcome = rule.predict(gpus, env)[rule.runtime]
-    found = Visible(vendor_id, rule.runtime)
-    found.reason = outcome.reason or "every GPU that it lists is lost"
-    found.fails = outcome.state == "fails"
-    if outcome.state == "unknown":
-        _despite_doubt(found, rule, gpus, outcome, env)
+def visible_of_vendor(inventory: Inventory, vendor: Vendor) -> Visible:
+    listed = inventory.predicted(vendor.runtime)
+    found = Visible(vendor, vendor.runtime)
+    found.reason = listed.reason or "every GPU that it lists is lost"
+    found.fails = listed.state == "fails"
+    if listed.state == "unknown":
+        _despite_doubt(found, inventory, vendor, listed)
     else:
-        found.gpus = _records(gpus, outcome.gpus)
-        found.sees_others = len(found.gpus) < len(outcome.gpus)
-    if found.is_discrete and any(map(is_integrated, found.gpus)):
-        found.gpus = [gpu for gpu in found.gpus if not is_integrated(gpu)]
+        found.gpus = _usable(inventory, listed)
+        found.sees_others = len(found.gpus) < len(listed.members)
+    if found.is_discrete and any(gpu.is_integrated for gpu in found.gpus):
+        found.gpus = [gpu for gpu in found.gpus if not gpu.is_integrated]
         found.sees_others = True
-    found.is_numbered = tuple(gpu.id for gpu in found.gpus) == outcome.gpus[: len(found.gpus)]
+    in_order = listed.members[: len(found.gpus)] if listed.state == "listed" else ()
+    found.is_numbered = [gpu.id for gpu in found.gpus] == list(map(str, in_order))
     return found
 
 
 def _without_kernel_files(env: Mapping[str, str]) -> Visible:
     """WSL2 and some sandboxes have GPUs and a mask, and no trace of them in sysfs."""
-    for vendor_id in registry.MASK_RULES:
-        found = Visible(vendor_id, "")
+    for vendor in registry.VENDORS.values():
+        found = Visible(vendor, "")
         tokens = env.get(found.variable, "").split(",")
         named = takewhile(re.compile(r"(?a)[\d.]+|(GPU|MIG)-\S+").fullmatch, tokens)
         found.tokens = list(dict.fromkeys(named))
@@ -120,11 +105,11 @@ def _without_kernel_files(env: Mapping[str, str]) -> Visible:
     raise DeviceNotFoundError("no GPU for the ranks: the kernel shows none")
 
 
-def visible_gpus(machine: Sequence[KernelGpu], env: Mapping[str, str]) -> Visible:
+def visible_gpus(inventory: Inventory) -> Visible:
     """Those of the vendor with the most discrete GPUs. An integrated one counts only alone."""
-    if not machine:
-        return _without_kernel_files(env)
-    offers = [_of_vendor(vendor, *found, env) for vendor, found in mask_rules(machine).items()]
+    if not inventory.machine.gpus:
+        return _without_kernel_files(inventory.env)
+    offers = [visible_of_vendor(inventory, vendor) for vendor in inventory.machine.vendors]
     best = max(offers, key=lambda offer: (offer.is_discrete, len(offer)), default=None)
     failed = [offer for offer in offers if offer.fails]
     if failed and not (best and best.is_discrete):

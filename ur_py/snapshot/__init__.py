@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from ur_py.device.listing import list_devices, list_platforms
 from ur_py.device.lookup import DeviceLike, find_device
-from ur_py.device.origin import Adapter, Device, Platform, default_origin
+from ur_py.device.objects import Adapter, Device, Platform
+from ur_py.device.origin import Origin, default_origin
 from ur_py.info import InvalidValueError
 from ur_py.info.errors import quoted
 
@@ -17,29 +18,41 @@ MAX_TIMEOUT = 86400
 
 
 class Snapshot:
-    """Its devices work with `query_info`, `translate` and the rest, as live ones do."""
+    """A machine's saved answers, from `take_snapshot` or `load_snapshot`.
+
+    Its devices work with `query_info`, `translate` and the rest, as live ones do.
+    """
 
     def __init__(self, origin: "SavedOrigin") -> None:
         self._origin = origin
 
     @property
     def host(self) -> str:
+        """The name of the host on which it was taken."""
         return self._origin.host
 
     def get_devices(self, selector: str = "") -> list[Device]:
+        """As `ur_py.get_devices`, but ONEAPI_DEVICE_SELECTOR does not apply."""
         return list_devices(self._origin, selector)
 
     def get_device(self, device: DeviceLike) -> Device:
+        """As `ur_py.get_device`, on the saved machine."""
         return find_device(self._origin, device)
 
     def get_platforms(self, backend: str | None = None) -> list[Platform]:
+        """As `ur_py.get_platforms`, on the saved machine."""
         return list_platforms(self._origin, backend)
 
     def get_adapters(self) -> list[Adapter]:
+        """As `ur_py.get_adapters`, on the saved machine."""
         return list(self._origin.adapters.values())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write what `urinfo --json` prints, atomically."""
+        """Write what `urinfo --json` prints to a file, atomically.
+
+        Raises:
+            InvalidValueError: The file cannot be written.
+        """
         import json
 
         from ur_py.files import write_atomically
@@ -67,9 +80,19 @@ def _probe(backends: list[str], timeout: float) -> dict[str, Any]:
 
 
 def take_snapshot(timeout: float = DEFAULT_TIMEOUT) -> Snapshot:
-    """Probe every backend of `get_adapters` side by side, in children, for `timeout` seconds."""
+    """Ask every backend of `get_adapters` for all its answers, and return them as a `Snapshot`.
+
+    Each driver loads in a child process, so one that crashes or hangs costs only its own backend.
+
+    Args:
+        timeout: How many seconds a driver may take.
+
+    Raises:
+        AdapterError: The child processes could not be started.
+        InvalidValueError: `timeout` is not a number above 0 and at most a day.
+    """
+    from ur_py.process.spawn import call_in_fresh_process
     from ur_py.snapshot.replay import SavedOrigin
-    from ur_py.snapshot.spawn import call_in_fresh_process
 
     timeout = check_timeout(timeout)
     origin = default_origin()
@@ -79,9 +102,22 @@ def take_snapshot(timeout: float = DEFAULT_TIMEOUT) -> Snapshot:
     return Snapshot(SavedOrigin(call_in_fresh_process(f"{__name__}:_probe", arguments, timeout)))
 
 
-def load_snapshot(path: str | os.PathLike[str]) -> Snapshot:
-    """Open a file that `urinfo --json` or `Snapshot.save` wrote."""
+def load_origin(path: str | os.PathLike[str]) -> "SavedOrigin":
     from ur_py.snapshot.file import read_document
     from ur_py.snapshot.replay import SavedOrigin
 
-    return Snapshot(SavedOrigin(read_document(path)))
+    return SavedOrigin(read_document(path))
+
+
+def load_snapshot(path: str | os.PathLike[str]) -> Snapshot:
+    """Open a file that `urinfo --json` or `Snapshot.save` wrote.
+
+    Raises:
+        InvalidValueError: The file cannot be read, is damaged, or has a newer format.
+    """
+    return Snapshot(load_origin(path))
+
+
+def origin_for(snapshot: Snapshot | None) -> Origin:
+    """The snapshot's origin, or without one the default."""
+    return default_origin() if snapshot is None else snapshot._origin  # noqa: SLF001

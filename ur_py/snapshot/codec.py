@@ -30,7 +30,9 @@ def encode(value_type: str, value: Any) -> Any:
         return [value[0].name, value[1]]
     if value_type in _PARSED or value_type in _LABELLED:
         return str(value)
-    return [flag.name for flag in value] if isinstance(value, IntFlag) else value.name
+    if isinstance(value, IntFlag):
+        return [flag.name for flag in type(value) if flag.bit_count() == 1 and flag in value]
+    return value.name
 
 
 def expect(data: Any, json_type: type) -> Any:

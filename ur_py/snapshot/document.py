@@ -2,28 +2,57 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from ur_py.adapter import registry
-from ur_py.device.origin import Adapter, Device, Origin, Platform
-from ur_py.device.query import answer, native_info
+from ur_py.device.objects import (
+    Adapter,
+    Device,
+    Platform,
+    all_devices,
+    faults_of,
+    is_slice,
+    loader_of,
+    parent_of,
+    platforms_of,
+)
+from ur_py.device.origin import Origin
+from ur_py.device.query import find_answer, links_of, native_info
 from ur_py.info import AdapterError, DeviceInfo, PlatformInfo, UrError
+from ur_py.info.errors import kind_of
 from ur_py.info.keys import Key, spec_of
+from ur_py.kernel.machine import READERS, Machine, Section
 from ur_py.snapshot.codec import encode
 
 FORMAT = 1
 
 
+def _error(error: UrError) -> dict[str, str]:
+    record = {"code": error.code_name, "cause": error.cause}
+    kind, detail = kind_of(error)
+    return record | {"kind": kind, "detail": detail} if kind else record
+
+
 def _answers(subject: Device | Platform, keys: Iterable[Key]) -> dict[str, Any]:
-    record: dict[str, Any] = {"info": {}, "errors": {}, "sources": {}}
+    record: dict[str, Any] = {"info": {}, "errors": {}, "sources": {}, "kinds": {}}
     for key in keys:
-        found = answer(subject, key)
-        if found.error:
-            record["errors"][key.name] = {"code": found.error.code_name, "cause": found.error.cause}
-        else:
-            record["info"][key.name] = encode(spec_of(key).type, found.value)
-            record["sources"][key.name] = found.source
+        try:
+            found = find_answer(subject, key)
+        except UrError as error:
+            record["errors"][key.name] = _error(error)
+            continue
+        record["info"][key.name] = encode(spec_of(key).type, found.value)
+        record["sources"][key.name] = found.source
+        if found.kind != "read":
+            record["kinds"][key.name] = found.kind
     return record
+
+
+def _links(device: Device) -> dict[str, Any]:
+    with suppress(AdapterError):  # the device's other answers say what is wrong
+        if links := links_of(device):
+            return {"links": _section_to_json("links", links)}
+    return {}
 
 
 def _native(device: Device) -> dict[str, Any]:
@@ -39,31 +68,42 @@ def _native(device: Device) -> dict[str, Any]:
     return {"native": native}
 
 
-def describe_device(device: Device, keys: Sequence[DeviceInfo] | None) -> dict[str, Any]:
-    """With no `keys`, all of them and the vendor's own attributes."""
+def describe_device(
+    device: Device, keys: Sequence[DeviceInfo] | None, with_links: bool = False
+) -> dict[str, Any]:
+    """With no `keys`: all keys, the vendor's own attributes and the links."""
     return {
         "label": device.label,
         "platform": device.platform.index,
-        "is_slice": device._is_slice(),
+        "is_slice": is_slice(device),
         **_answers(device, DeviceInfo if keys is None else keys),
         **(_native(device) if keys is None else {"native": {}}),
+        **(_links(device) if keys is None or with_links else {}),
     }
 
 
 def describe_adapter(adapter: Adapter) -> dict[str, Any]:
+    state = adapter.state
+    cause_kind, cause_detail = loader_of(adapter).cause_kind
     return {
-        "state": adapter.state.value,
+        "state": state.value,
         "reason": adapter.reason,
+        "cause_kind": cause_kind,
+        "cause_detail": cause_detail,
         "kind": adapter.kind,
-        "faults": list(adapter._loader.listing.faults),
-        "platforms": [_answers(platform, PlatformInfo) for platform in adapter._platforms()],
+        "faults": list(faults_of(adapter)),
+        "platforms": [_answers(platform, PlatformInfo) for platform in platforms_of(adapter)],
     }
 
 
-def describe_section(origin: Origin, section: str) -> Any:
+def _section_to_json(section: Section, value: Any) -> Any:
     from ur_py.snapshot.records import section_type, to_json
 
-    return to_json(section_type(section), origin.machine(section))
+    return to_json(section_type(section), value)
+
+
+def describe_section(machine: Machine, section: Section) -> Any:
+    return _section_to_json(section, machine.read(section))
 
 
 def describe_origin(
@@ -72,20 +112,20 @@ def describe_origin(
     keys: Sequence[DeviceInfo] | None = None,
     accepts: Callable[[Device], bool] = lambda device: True,
 ) -> dict[str, Any]:
-    origin.prefetch([*backends, *registry.MACHINE_READERS])
+    origin.prefetch(backends, READERS)
     machine: dict[str, Any] = {}
-    for section in registry.MACHINE_READERS:
+    for section in READERS:
         try:
-            machine[section] = describe_section(origin, section)
+            machine[section] = describe_section(origin.machine(), section)
         except UrError as error:
             machine[section] = None
             machine.setdefault("errors", {})[section] = error.cause
     adapters = [origin.adapters[name] for name in backends]
-    devices = [device for adapter in adapters for device in adapter._all_devices()]
+    devices = [device for adapter in adapters for device in all_devices(adapter)]
     kept = set(filter(accepts, devices))
     for device in reversed(devices):  # a sub-device cannot be listed without its parent
-        if device in kept and device._parent:
-            kept.add(device._parent)
+        if device in kept and (parent := parent_of(device)):
+            kept.add(parent)
     return {
         "format": FORMAT,
         "kind": "snapshot",

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ur_py.adapter import registry
 from ur_py.adapter.loader import AdapterState
 from ur_py.info import DeviceInfo, InvalidValueError, PlatformInfo
 from ur_py.info.errors import quoted
 from ur_py.info.keys import spec_of
+from ur_py.kernel.machine import READERS
 from ur_py.snapshot.codec import decode, expect
 from ur_py.snapshot.document import FORMAT
 from ur_py.snapshot.replay import Record, restore_section
@@ -49,6 +49,12 @@ def _check_texts(record: Record, name: str, default: Any = None) -> None:
             expect(text, str)
 
 
+def _check_cause_kind(record: Record, kind: str, detail: str) -> None:
+    if record.get(kind) is not None:
+        _field(record, kind, str)
+    _field(record, detail, str, "")
+
+
 def _check_answers(record: Record, family: Any) -> None:
     types = _VALUE_TYPES[family]
     for name, value in _field(record, "info", dict).items():
@@ -60,10 +66,12 @@ def _check_answers(record: Record, family: Any) -> None:
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     _check_texts(record, "sources", {})
+    _check_texts(record, "kinds", {})
     for name, error_record in _field(record, "errors", dict, {}).items():
         match error_record:
             case {"code": str(), "cause": str()}:
-                pass
+                if "kind" in error_record:
+                    _check_cause_kind(error_record, "kind", "detail")
             case _:
                 raise ValueError(f"the error of {quoted(name)} needs a code and a cause")
 
@@ -78,6 +86,7 @@ def _check_adapter(name: str, record: Record) -> None:
     if _field(record, "kind", str, "compute") not in ("compute", "system"):
         raise ValueError(f"the kind {quoted(record['kind'])} is unknown")
     _check_texts(record, "faults", [])
+    _check_cause_kind(record, "cause_kind", "cause_detail")
     for platform in _field(record, "platforms", list, []):
         _check_answers(expect(platform, dict), PlatformInfo)
 
@@ -99,6 +108,9 @@ def _check_devices(devices: list[Record], adapters: Record) -> None:
             _field(device, "native", dict, {})
             _field(device, "native_error", str, "")
             _check_answers(device, DeviceInfo)
+            if links := _field(device, "links", list, []):
+                with _within("links"):
+                    restore_section("links", links)
 
 
 def _check_shape(document: Record) -> None:
@@ -106,7 +118,7 @@ def _check_shape(document: Record) -> None:
     _check_texts(document, "env")
     machine = _field(document, "machine", dict)
     _check_texts(machine, "errors", {})
-    for section in registry.MACHINE_READERS:
+    for section in READERS:
         if machine.get(section) is not None:
             with _within(f"machine: {section}"):
                 restore_section(section, machine[section])

@@ -1,23 +1,27 @@
 """This machine, with every driver loaded in a child. For a process that is safe to fork."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from ur_py.adapter import loader, registry
+from ur_py.adapter import loader
 from ur_py.adapter.loader import Loader
-from ur_py.adapter.sysroot import Sysroot
-from ur_py.device.origin import Adapter, Origin
+from ur_py.device.objects import Adapter, all_devices
+from ur_py.device.origin import Origin
 from ur_py.info import AdapterError, DeviceInfo
-from ur_py.snapshot.children import Nursery, Task
+from ur_py.kernel.machine import Machine, Section
+from ur_py.kernel.sysroot import Sysroot
+from ur_py.process.children import Ending, Job, one_child, run_jobs
 from ur_py.snapshot.document import describe_adapter, describe_device, describe_section
-from ur_py.snapshot.isolation import Probed, outcome_of, probe_backend
+from ur_py.snapshot.isolation import probe_backend
 from ur_py.snapshot.replay import Record, ReplayAdapter, restore_section
 
 
-def _describe(keys: Sequence[DeviceInfo] | None, adapter: Adapter) -> tuple[Record, list[Record]]:
-    return describe_adapter(adapter), [describe_device(d, keys) for d in adapter._all_devices()]
+def _describe(
+    keys: Sequence[DeviceInfo] | None, with_links: bool, adapter: Adapter
+) -> tuple[Record, list[Record]]:
+    record = describe_adapter(adapter)
+    return record, [describe_device(each, keys, with_links) for each in all_devices(adapter)]
 
 
 class ProbedOrigin(Origin):
@@ -28,31 +32,31 @@ class ProbedOrigin(Origin):
         timeout: float,
         keys: Sequence[DeviceInfo] | None = None,
         trace: Callable[[str], None] | None = None,
+        *,
+        with_links: bool = False,
     ) -> None:
         Sysroot.from_environment()  # a bad one is the user's mistake, not a failure of each probe
         self._timeout = timeout
         self._trace = trace
-        self._work: Callable[[Adapter], Any] = partial(_describe, keys)
-        self._probed: dict[str, Probed] = {}
+        self._work: Callable[[Adapter], Any] = partial(_describe, keys, with_links)
+        self._probed: dict[str, Ending] = {}
+        self._machine = Machine(self._read_section)
         super().__init__()
 
-    def _task(self, nursery: Nursery, name: str) -> Task[Probed]:
-        if name not in registry.MACHINE_READERS:
-            return (yield from probe_backend(nursery, name, self._work, self._timeout))
-        # Even a kernel file can hang on a GPU that is wedged.
-        child = nursery.start(partial(describe_section, Origin(), name))
-        yield [child], time.monotonic() + self._timeout
-        return outcome_of(child, self._timeout, "reading the kernel's files")
+    def _job(self, name: str) -> Job:
+        return partial(probe_backend, name, self._work, self._timeout)
 
-    def prefetch(self, backends: Iterable[str]) -> None:
-        """Sections of the machine may be named too."""
-        names = [name for name in dict.fromkeys(backends) if name not in self._probed]
+    def _section_job(self, section: Section) -> Job:
+        """Even a kernel file can hang, on a GPU that is wedged."""
+        work = partial(describe_section, Machine(), section)
+        return one_child(work, self._timeout, "reading the kernel's files")
+
+    def prefetch(self, backends: Iterable[str], sections: Iterable[Section] = ()) -> None:
+        jobs = {name: self._job(name) for name in backends}
+        jobs |= {_section_name(section): self._section_job(section) for section in sections}
         loader.trace = self._trace  # the children inherit it; replay here is not worth tracing
         try:
-            with Nursery() as nursery:
-                self._probed |= nursery.run({name: self._task(nursery, name) for name in names})
-        except OSError as error:
-            raise AdapterError(f"cannot start a probe: {error}") from error
+            self._probed |= run_jobs({n: job for n, job in jobs.items() if n not in self._probed})
         finally:
             loader.trace = None
 
@@ -72,9 +76,17 @@ class ProbedOrigin(Origin):
     def make_loader(self, name: str) -> Loader:
         return Loader(name, partial(self._replay, name))
 
-    def machine(self, section: str) -> Any:
-        self.prefetch([section])
-        probed = self._probed[section]
+    def _read_section(self, section: Section) -> Any:
+        self.prefetch((), [section])
+        probed = self._probed[_section_name(section)]
         if probed.reason:
             raise AdapterError(probed.reason)
         return restore_section(section, probed.result)
+
+    def machine(self) -> Machine:
+        return self._machine
+
+
+def _section_name(section: Section) -> str:
+    """A name that no backend can have."""
+    return f"machine: {section}"

@@ -7,10 +7,11 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import attrs
 
-from ur_py.adapter import registry
+from ur_py import registry
 from ur_py.info import PciAddress, Uuid
 from ur_py.info.cpulist import CpuSet, format_cpulist, parse_cpulist
 from ur_py.info.errors import quoted
+from ur_py.kernel.machine import READERS, Section
 from ur_py.snapshot.codec import expect
 
 
@@ -20,9 +21,9 @@ def _fields(record: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in attrs.fields(record)}
 
 
-def section_type(section: str) -> Any:
+def section_type(section: Section) -> Any:
     """What the reader of a section of the machine returns."""
-    return get_type_hints(registry.resolve(registry.MACHINE_READERS[section]))["return"]
+    return get_type_hints(registry.resolve(READERS[section]))["return"]
 
 
 def _choices(hint: Any) -> list[Any]:

@@ -1,29 +1,66 @@
 """Answer from what was written down. To the rest of ur_py, this is just another adapter."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ur_py.adapter.loader import Loader, TimedOutError
-from ur_py.adapter.protocol import AbsentError, BaseAdapter, Listing, Row, Sourced
-from ur_py.device.origin import Adapter, Origin
-from ur_py.info import AdapterError, DeviceInfo, PlatformInfo, UnsupportedInfoError
+from ur_py.adapter.protocol import AbsentError, BaseAdapter, Listing, Row, Source, Sourced
+from ur_py.adapter.wording import kind_of_key_error, kind_of_source, kind_of_start_error
+from ur_py.device.objects import Adapter
+from ur_py.device.origin import Origin
+from ur_py.info import (
+    AdapterError,
+    DeviceInfo,
+    InvalidValueError,
+    PciAddress,
+    PlatformInfo,
+    UnsupportedInfoError,
+)
+from ur_py.info.errors import with_kind
 from ur_py.info.keys import Key, spec_of
+from ur_py.kernel.machine import Machine, Section
 from ur_py.snapshot.codec import decode
+
+if TYPE_CHECKING:
+    from ur_py.kernel.wiring import CardLink
 
 Record = dict[str, Any]
 _START_ERRORS = {"absent": AbsentError, "failed": AdapterError, "timed_out": TimedOutError}
 
 
 def _recall(key: Key, record: Record) -> Sourced:
+    """A record without "kinds" is older than that field, and has only its words to go by."""
+    spec, kinds = spec_of(key), record.get("kinds")
     if key.name in record["info"]:
-        value = decode(spec_of(key).type, record["info"][key.name])
-        return Sourced(value, record.get("sources", {}).get(key.name, "the snapshot"))
-    error = record.get("errors", {}).get(key.name)
-    if error is None:
-        raise UnsupportedInfoError("the snapshot does not hold it")
-    is_unsupported = error["code"] == UnsupportedInfoError.code_name
-    raise (UnsupportedInfoError if is_unsupported else AdapterError)(error["cause"])
+        source = record.get("sources", {}).get(key.name, "the snapshot")
+        if kinds is None:
+            kind = kind_of_source(source, is_physical=spec.physical)
+        else:
+            kind = kinds.get(key.name, "read")
+        return Sourced(decode(spec.type, record["info"][key.name]), Source.of_kind(kind, source))
+    saved = record.get("errors", {}).get(key.name)
+    if saved is None:
+        raise with_kind(UnsupportedInfoError("the snapshot does not hold it"), "not_saved")
+    is_unsupported = saved["code"] == UnsupportedInfoError.code_name
+    error = (UnsupportedInfoError if is_unsupported else AdapterError)(saved["cause"])
+    if kinds is None:
+        raise with_kind(error, *kind_of_key_error(error.cause, is_physical=spec.physical))
+    raise with_kind(error, saved.get("kind"), saved.get("detail", ""))
+
+
+def _links_in_native(record: Record) -> "list[CardLink]":
+    """A snapshot that is older than the field "links" has NVLinks among NVML's attributes."""
+    from ur_py.kernel.wiring import CardLink
+
+    native, address = record.get("native", {}), record["info"].get("PCI_ADDRESS")
+    peers, to_switches = native.get("nvlink_peers", ()), native.get("nvlink_switch_links", 0)
+    if not isinstance(peers, list | tuple) or type(to_switches) is not int:
+        raise InvalidValueError(f"the snapshot's record of the NVLinks of {address} is damaged")
+    counts = [*Counter(map(PciAddress.parse, peers)).items(), (None, to_switches)]
+    own = PciAddress.parse(address) if address else None
+    return [CardLink("nvlink", own, other, count) for other, count in counts if own and count]
 
 
 class Recorded(str):
@@ -40,9 +77,12 @@ class ReplayAdapter(BaseAdapter[Recorded]):
     device_table = {key: Row("replay", partial(_recall_device, key)) for key in DeviceInfo}
     platform_table = {key: Row("replay", partial(_recall, key)) for key in PlatformInfo}
 
-    def __init__(self, record: Record, devices: Sequence[Record]) -> None:
+    def __init__(
+        self, record: Record, devices: Sequence[Record], masks: Iterable[str] = ()
+    ) -> None:
         self.kind = record.get("kind", "compute")
         self._record = record
+        self._masks = masks
         self._below: dict[str, list[Recorded]] = {}
         for device in devices:
             handle = Recorded(device["label"])
@@ -52,7 +92,10 @@ class ReplayAdapter(BaseAdapter[Recorded]):
     def start(self) -> Listing[Recorded]:
         reason = self._record.get("reason") or ""
         if self._record["state"] in _START_ERRORS:
-            raise _START_ERRORS[self._record["state"]](reason)
+            error = _START_ERRORS[self._record["state"]](reason)
+            if "cause_kind" not in self._record:
+                raise with_kind(error, *kind_of_start_error(reason, self._masks))
+            raise with_kind(error, self._record["cause_kind"], self._record.get("cause_detail", ""))
         platforms: list[tuple[Record, list[Recorded]]] = [
             (platform, []) for platform in self._record.get("platforms") or ()
         ]
@@ -78,8 +121,14 @@ class ReplayAdapter(BaseAdapter[Recorded]):
         native: Record = handle.record.get("native", {})
         return native
 
+    def links(self, handle: Recorded) -> "Sequence[CardLink]":
+        if "links" not in handle.record:
+            return _links_in_native(handle.record)
+        links: Sequence[CardLink] = restore_section("links", handle.record["links"])
+        return links
 
-def restore_section(section: str, data: Any) -> Any:
+
+def restore_section(section: Section, data: Any) -> Any:
     from ur_py.snapshot.records import from_json, section_type
 
     return from_json(section_type(section), data)
@@ -94,7 +143,7 @@ class SavedOrigin(Origin):
     def __init__(self, document: Record) -> None:
         self.document = document
         self.is_narrowed = document.get("narrowed") is True
-        self._sections: dict[str, Any] = {}
+        self._machine = Machine(self._read_section, saved_on=self.host)
         self._devices: dict[str, list[Record]] = {}
         for device in document["devices"]:
             self._devices.setdefault(device["label"].partition(":")[0], []).append(device)
@@ -105,7 +154,8 @@ class SavedOrigin(Origin):
     def make_loader(self, name: str) -> Loader:
         missing = {"state": "absent", "reason": "the snapshot does not hold this backend"}
         record = self.document["adapters"].get(name, missing)
-        return Loader(name, partial(ReplayAdapter, record, self._devices.get(name, ())), self.env)
+        env = self.env
+        return Loader(name, partial(ReplayAdapter, record, self._devices.get(name, ()), env), env)
 
     @property
     def host(self) -> str:
@@ -115,14 +165,18 @@ class SavedOrigin(Origin):
     def env(self) -> dict[str, str]:
         return dict(self.document["env"])
 
-    def machine(self, section: str) -> Any:
-        if section not in self._sections:
-            machine = self.document["machine"]
-            if machine.get(section) is None:
-                why = machine.get("errors", {}).get(section, "it was not recorded")
-                raise AdapterError(f"the snapshot lacks the machine's {section}: {why}")
-            self._sections[section] = restore_section(section, machine[section])
-        return self._sections[section]
+    def _read_section(self, section: Section) -> Any:
+        saved = self.document["machine"]
+        if saved.get(section) is not None:
+            return restore_section(section, saved[section])
+        why = saved.get("errors", {}).get(section)
+        if section == "gateways" and why is None:
+            return ()  # nearly every machine has none, and the format does not require the section
+        why = why or "it was not recorded"
+        raise AdapterError(f"the snapshot lacks the machine's {section}: {why}")
+
+    def machine(self) -> Machine:
+        return self._machine
 
     def holds(self, backend: str) -> bool:
         return backend in self.document["adapters"]

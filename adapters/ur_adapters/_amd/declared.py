@@ -1,4 +1,4 @@
-"""Where AMD's APIs differ about one GPU, for the conformance suite."""
+"""Where AMD's APIs differ about one GPU, and what like nodes have in common."""
 
 from ur_py.adapter.declared import Declared, Smaller
 from ur_py.info import DeviceInfo
@@ -20,4 +20,5 @@ DECLARED = Declared(
         ),
     ],
     shared_uuid="KFD gives each partition its card's unique_id; PARTITION_INDEX tells them apart",
+    settings=("vbios_version", "memory_partition"),
 )

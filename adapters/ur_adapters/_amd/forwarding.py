@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 from ur_adapters._amd import libpapi
 from ur_adapters._amd.libpapi import Papi, PapiError
-from ur_adapters._amd.runtime import HipRuntime
 from ur_py.adapter import AbsentError
-from ur_py.adapter.counters import Component, Event, Kind, Session
+from ur_py.adapter.counters import Component, Event, Session
 from ur_py.adapter.loader import process_lock
+from ur_py.adapter.sensors import Kind
 from ur_py.info import AdapterError, UnsupportedInfoError
 
 shared_papi = cache(Papi)
@@ -20,7 +20,6 @@ shared_papi = cache(Papi)
 class PapiComponent(Component[Any]):
     """libpapi runs one set per component. So all of ours share one, rebuilt when they change."""
 
-    runtime = HipRuntime()
     papi_name: ClassVar[str]
 
     def kind_of(self, name: str) -> Kind:

@@ -6,10 +6,10 @@ from ctypes import byref, c_char_p, c_int, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 from ur_adapters._amd.identity import address_of
-from ur_adapters._amd.rocm import open_rocm, why_not_working
+from ur_adapters._amd.rocm import kernel_obstacle, open_rocm, why_not_working
 from ur_py.adapter.library import symbol
 from ur_py.info import AdapterError, PciAddress, UnsupportedInfoError
-from ur_py.info.errors import quoted
+from ur_py.info.errors import quoted, with_kind
 
 SONAMES = ("libhsa-runtime64.so.1",)
 MASK = "ROCR_VISIBLE_DEVICES"
@@ -33,9 +33,10 @@ class HsaRuntime:
         self._library = open_rocm(SONAMES)
         if status := symbol(self._library, "hsa_init")():
             failure = f"hsa_init failed with {self._describe(status)}"
-            if not all(token.strip() for token in (os.environ.get(MASK) or "0").split(",")):
-                failure += f": check {MASK}={quoted(os.environ[MASK])}, where no token may be empty"
-            raise why_not_working(failure)
+            if all(token.strip() for token in (os.environ.get(MASK) or "0").split(",")):
+                raise why_not_working(failure)
+            failure += f": check {MASK}={quoted(os.environ[MASK])}, where no token may be empty"
+            raise kernel_obstacle() or with_kind(AdapterError(failure), "bad_mask", MASK)
 
     def release(self) -> None:
         symbol(self._library, "hsa_shut_down")()

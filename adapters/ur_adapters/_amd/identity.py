@@ -6,9 +6,9 @@ from typing import Any
 
 from ur_adapters._amd.uuids import uuid_of, vendor_uuid_of
 from ur_py.adapter import Row, Sourced, constant
-from ur_py.adapter.protocol import INFERRED, Handle
-from ur_py.adapter.sysroot import Sysroot
+from ur_py.adapter.protocol import Handle, inferred_from
 from ur_py.info import DeviceInfo, DeviceType, PciAddress, UnsupportedInfoError
+from ur_py.kernel.sysroot import Sysroot
 
 VENDOR_ID = 0x1002
 VENDOR = constant("Advanced Micro Devices, Inc.", "ROCm drives only AMD's GPUs")
@@ -60,4 +60,6 @@ def uuid_rows(source: str, read: Callable[[Handle], int | None]) -> dict[DeviceI
 
 def name_from_architecture(architecture: str) -> Sourced:
     """ROCm takes product names from lists that lack the newest cards."""
-    return Sourced(architecture, f"{INFERRED}its architecture, as ROCm has no product name for it")
+    return Sourced(
+        architecture, inferred_from("its architecture, as ROCm has no product name for it")
+    )

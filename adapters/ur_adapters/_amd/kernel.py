@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from ur_adapters._amd import kfd
 from ur_adapters._amd.uuids import parse_unique_id, uuid_of, vendor_uuid_of
-from ur_py.adapter.kernel import GpuFiles, Refusal, node_refusal, read_records
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.pci import PciFunction, gpu_candidates
 from ur_py.adapter.protocol import AbsentError
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import AdapterError, PciAddress, Uuid
+from ur_py.kernel.gpus import GpuFiles, KernelGpu, Refusal, node_refusal, read_records
+from ur_py.kernel.pci import PciFunction, gpu_candidates
+from ur_py.kernel.sysroot import Sysroot
 
 # Rage XL, Radeon 7000 and ES1000: the display chips of older servers' management boards.
 _BMC_CHIPS = (0x4752, 0x5159, 0x515E)

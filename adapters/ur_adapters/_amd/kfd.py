@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import attrs
 
-from ur_py.adapter.kernel import Refusal, cgroup_refusal, node_refusal
-from ur_py.adapter.pci import ACCELERATOR_CLASS, DISPLAY_CLASS, PciFunction, whole_lines
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import PciAddress
+from ur_py.kernel.gpus import Refusal, cgroup_refusal, node_refusal
+from ur_py.kernel.pci import ACCELERATOR_CLASS, DISPLAY_CLASS, PciFunction, whole_lines
+from ur_py.kernel.sysroot import Sysroot
 
 VENDOR_ID = 0x1002
 DRIVER = "amdgpu"

@@ -9,8 +9,7 @@ from glob import escape, glob
 from typing import Any
 
 from ur_py.adapter import AbsentError
-from ur_py.adapter.counters import loaded_library
-from ur_py.adapter.library import open_library
+from ur_py.adapter.library import library_path, loaded_library, open_library
 from ur_py.info import AdapterError
 from ur_py.info.coerce import to_text
 
@@ -85,7 +84,7 @@ class Papi:
             self._library = open_library([loaded] if loaded else _candidates(), os.RTLD_GLOBAL)
         except AbsentError:
             raise AbsentError("no library: libpapi was not found") from None
-        self.path = self._library._name
+        self.path = library_path(self._library)
         self._library.PAPI_strerror.restype = c_char_p
         self._library.PAPI_get_component_info.restype = POINTER(ComponentInfo)
         self._has_started = False

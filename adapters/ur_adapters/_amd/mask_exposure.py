@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 
 from ur_adapters._amd.mask_parsers import HIP, OPENCL, ROCR, kfd_order, refusal
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import require_open
 from ur_py.info.errors import AdapterError, DeviceNotFoundError
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.text import require_open
 
 
 def expose(

@@ -12,9 +12,9 @@ from ur_adapters._amd.mask_parsers import (
     read_clr,
     read_rocr,
 )
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import ENDS_EARLY, Reading
-from ur_py.adapter.masks import Finding
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import Finding
+from ur_py.masks.text import ENDS_EARLY, Reading
 
 RUNTIMES = {HIP: "HIP", CUDA: "HIP", OPENCL: "AMD's OpenCL"}
 

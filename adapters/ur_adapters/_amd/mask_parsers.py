@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import (
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.text import (
     C_SPACE,
     IGNORED,
     MISREAD,

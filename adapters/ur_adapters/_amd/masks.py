@@ -20,16 +20,15 @@ from ur_adapters._amd.mask_parsers import (
     read_rocr,
     refusal,
 )
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import UNMASKED, Reading, access_cause, without_gpus
-from ur_py.adapter.masks import Finding, Outcome
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import Finding, Outcome
+from ur_py.masks.text import UNMASKED, Reading, access_cause, without_gpus
 
 CLR_VARIABLES = {"hip": (HIP, CUDA), "amd_opencl": (OPENCL,)}
 NO_NODE = "KFD has no node for it"
 
 
 class AmdRule:
-    runtime = "hip"
     backends = ("hsa", "hip", "rocm_smi", "amd_opencl")
 
     def predict(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Mapping[str, Outcome]:

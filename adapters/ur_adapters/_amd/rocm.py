@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from ur_py.adapter import AbsentError
 from ur_py.adapter.library import open_library
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import AdapterError
 from ur_py.info.errors import quoted
+from ur_py.kernel.sysroot import Sysroot
 
 DEFAULT_ROOT = "/opt/rocm"
 ENTRY_NODES = ("/dev/kfd", "/dev/dxg")  # under WSL2, ROCm goes through the second

@@ -1,8 +1,9 @@
-"""HIP as the runtime whose GPUs AMD's counters follow."""
+"""Whether this process has started HIP, and which GPU its thread has chosen."""
 
 import ctypes
 
-from ur_py.adapter.counters import Runtime, ask_if_loaded, loaded_library
+from ur_py.adapter.library import ask_if_loaded, loaded_library
+from ur_py.adapter.protocol import Runtime
 
 LIBRARY = "libamdhip64.so"
 HSA_SYSTEM_INFO_VERSION_MAJOR = 0
@@ -14,8 +15,6 @@ def hsa_has_started() -> bool:
 
 
 class HipRuntime(Runtime):
-    backend = "hip"
-
     def has_started(self) -> bool:
         """Any call into HIP would start it, so ask the runtime below it."""
         return loaded_library(LIBRARY) is not None and hsa_has_started()

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ur_adapters._amd import kfd
-from ur_py.adapter.sysroot import Sysroot
-from ur_py.adapter.wiring import GpuLink
 from ur_py.info import PciAddress
+from ur_py.kernel.sysroot import Sysroot
+from ur_py.kernel.wiring import CardLink
 
 XGMI_TYPE = 11  # CRAT_IOLINK_TYPE_XGMI, in the kernel's kfd_crat.h
 # KFD lists every GPU of a hive. In kfd_crat.c a hop weighs 15, and between partitioned cards
@@ -21,7 +21,7 @@ def _io_links(sysroot: Sysroot, node: int) -> Iterator[dict[str, int]]:
         yield {key: int(value) for key, _, value in fields if value.isdecimal() and len(value) < 21}
 
 
-def read_links(sysroot: Sysroot) -> list[GpuLink]:
+def read_links(sysroot: Sysroot) -> list[CardLink]:
     nodes = kfd.read_nodes(sysroot)
     places = kfd.locate_all((node.location for node in nodes), sysroot)
     cards = {node.number: card for node, (card, _) in zip(nodes, places, strict=True)}
@@ -35,4 +35,4 @@ def read_links(sysroot: Sysroot) -> list[GpuLink]:
             if is_direct and peer != card:
                 ends = min(card, peer), max(card, peer)
                 speeds[ends] = max(speeds.get(ends, 0), link.get("max_bandwidth", 0))
-    return [GpuLink("xgmi", *ends, None, speed or None) for ends, speed in sorted(speeds.items())]
+    return [CardLink("xgmi", *ends, None, speed or None) for ends, speed in sorted(speeds.items())]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from ur_py.adapter.kernel import GpuFiles, Refusal
-from ur_py.adapter.pci import DISPLAY_CLASS, PciFunction
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import PciAddress
+from ur_py.kernel.gpus import GpuFiles, Refusal
+from ur_py.kernel.pci import DISPLAY_CLASS, PciFunction
+from ur_py.kernel.sysroot import Sysroot
 
 DRIVERS = ("i915", "xe")
 # The product ids' high byte for Data Center Max, DG1, DG2 and Battlemage (the kernel's pciids.h).

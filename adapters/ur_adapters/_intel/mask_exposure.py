@@ -11,9 +11,9 @@ from ur_adapters._intel.mask_parser import (
     driver_order,
     tiles,
 )
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import require_open
 from ur_py.info.errors import DeviceNotFoundError, InvalidValueError
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.text import require_open
 
 NO_GPU = "-1"  # an entry out of range is skipped, whereas an empty mask shows every GPU
 

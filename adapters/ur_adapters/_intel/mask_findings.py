@@ -16,9 +16,9 @@ from ur_adapters._intel.mask_parser import (
     read_mask,
     spans,
 )
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import IGNORED, setting
-from ur_py.adapter.masks import Finding
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import Finding
+from ur_py.masks.text import IGNORED, setting
 
 
 def findings(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> list[Finding]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ur_py.adapter.machine import KernelGpu, gpu_id
-from ur_py.adapter.mask_text import (
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.text import (
     C_SPACE,
     IGNORED,
     MISREAD,
@@ -35,7 +35,7 @@ def driver_order(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> list[Kern
     cards = [gpu for gpu in gpus if gpu.access == "open"]
     if c_number(env.get(PCI_ORDER, ""), 10)[0]:
         return cards
-    return sorted(cards, key=lambda card: bool(card.facts.get("integrated")))
+    return sorted(cards, key=lambda card: card.is_integrated)
 
 
 def hierarchy(cards: Sequence[KernelGpu], env: Mapping[str, str]) -> str:
@@ -52,7 +52,7 @@ def tiles(card: KernelGpu) -> list[str]:
     """The ids of a card's tiles. A card of one tile is that tile."""
     if len(card.sub_partitions) < 2:
         return [card.id]
-    return [gpu_id(card.address, tile) for tile in card.sub_partitions]
+    return list(card.tile_ids)
 
 
 def spans(cards: Sequence[KernelGpu]) -> list[range]:

@@ -13,9 +13,9 @@ from ur_adapters._intel.mask_parser import (
     spans,
     tiles,
 )
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import UNMASKED, access_cause, without_gpus
-from ur_py.adapter.masks import Finding, Outcome
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import Finding, Outcome
+from ur_py.masks.text import UNMASKED, access_cause, without_gpus
 
 MIXED_DEFAULTS = (
     "FLAT is assumed: beside cards of another kind, the default hierarchy is that of the card "
@@ -28,7 +28,6 @@ SEVERAL_MODELS = (
 
 
 class IntelRule:
-    runtime = "level_zero"
     backends = ("level_zero",)
 
     def predict(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Mapping[str, Outcome]:
@@ -101,8 +100,8 @@ def _notes(
         notes.append(MIXED_DEFAULTS)
     # Device::groupDevices keeps the order only of one discrete family before the integrated card.
     shown = [card for card in cards if card.id in kept]
-    integrated = [bool(card.facts.get("integrated")) for card in shown]
-    models = {card.device_id for card in shown if not card.facts.get("integrated")}
+    integrated = [card.is_integrated for card in shown]
+    models = {card.device_id for card in shown if not card.is_integrated}
     if len(models) > 1 or integrated != sorted(integrated):
         notes.append(SEVERAL_MODELS)
     return tuple(notes)

@@ -9,9 +9,9 @@ from ur_adapters._intel.uuids import VENDOR_ID
 from ur_adapters._intel.ze_loader import ZeLoader
 from ur_py.adapter import AbsentError, Listing
 from ur_py.adapter.library import open_library
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import AdapterError, UnsupportedInfoError, UrError
 from ur_py.info.errors import quoted
+from ur_py.kernel.sysroot import Sysroot
 
 Handle = TypeVar("Handle")
 
@@ -61,8 +61,8 @@ def _mask_reason(loader: ZeLoader, mask: str, symptom: str) -> str:
     _require_driver_library()
     # Imported late: a machine without Intel's driver does not pay for them.
     from ur_adapters._intel import kernel, mask_parser
-    from ur_py.adapter.kernel import read_records
-    from ur_py.adapter.pci import gpu_candidates
+    from ur_py.kernel.gpus import read_records
+    from ur_py.kernel.pci import gpu_candidates
 
     root = Sysroot.from_environment()
     cards = read_records(kernel.find_gpus(root, gpu_candidates(root).get(VENDOR_ID, [])))
@@ -96,7 +96,7 @@ def _require_driver_library() -> None:
 
 
 def _sysman_sees_a_card(loader: ZeLoader) -> bool:
-    """Sysman ignores the mask, so it is a witness where sysfs shows no GPU."""
+    """Sysman ignores the mask, so it can tell of a GPU that sysfs does not show."""
     try:
         drivers = [] if sysman_uses_core_handles() else loader.sysman_drivers()
         return any(loader.handles("zesDeviceGet", driver) for driver in drivers)

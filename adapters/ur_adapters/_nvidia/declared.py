@@ -1,4 +1,4 @@
-"""Where NVIDIA's APIs differ about one GPU, for the conformance suite."""
+"""Where NVIDIA's APIs differ about one GPU, and what like nodes have in common."""
 
 from ur_py.adapter.declared import Declared, Smaller
 from ur_py.info import DeviceInfo
@@ -14,4 +14,5 @@ DECLARED = Declared(
             "CUDA and OpenCL leave out the memory that the driver reserves, and NVML counts it",
         ),
     ],
+    settings=("vbios_version", "compute_mode", "nvlink_switch_links"),
 )

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from ur_py.adapter.kernel import GpuFiles, Refusal, node_refusal
-from ur_py.adapter.pci import DISPLAY_CLASS, PciFunction, parse_address, whole_lines
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import InvalidValueError, PciAddress, Uuid
+from ur_py.kernel.gpus import GpuFiles, Refusal, node_refusal
+from ur_py.kernel.pci import DISPLAY_CLASS, PciFunction, parse_address, whole_lines
+from ur_py.kernel.sysroot import Sysroot
 
 DRIVER = "nvidia"
 PROC = "/proc/driver/nvidia"

@@ -10,9 +10,10 @@ from ur_adapters._nvidia.mask_parser import (
     in_mig_mode,
     slices,
 )
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import c_number, require_open
 from ur_py.info.errors import AmbiguousDeviceError, DeviceNotFoundError, InvalidValueError
+from ur_py.info.ids import GpuId
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.text import c_number, require_open
 
 # NVIDIA's MIG user guide, "CUDA Device Enumeration".
 LAST_DRIVER_OF_ONE_SLICE = 525
@@ -30,7 +31,10 @@ def expose(
     cards = {gpu.id: gpu for gpu in gpus}
     uuids = {name: _uuid(name, uuid, cards) for name, uuid in chosen.items()}
     _require_distinct(uuids)
-    has_slice = any("/" in name or (name in cards and in_mig_mode(cards[name])) for name in chosen)
+    has_slice = any(
+        in_mig_mode(cards[name]) if name in cards else GpuId.parse(name).partition is not None
+        for name in chosen
+    )
     warnings = [_several_slices(gpus)] if has_slice and len(chosen) > 1 else []
     if all(uuids.values()):
         return {MASK: ",".join(filter(None, uuids.values())), ORDER: None}, warnings
@@ -45,12 +49,12 @@ def expose(
 
 
 def _uuid(name: str, given: str | None, cards: Mapping[str, KernelGpu]) -> str | None:
-    address, is_slice, _ = name.partition("/")
-    card = cards.get(address)
+    place = GpuId.parse(name)
+    card = cards.get(str(place.card))
     if card is None:  # WSL2 has no GPU in sysfs
         return given
     require_open(card)
-    if is_slice:
+    if place.partition is not None:
         return given
     if slices(card) > 1:
         cause = f"CUDA cannot use this card whole: name one of its {slices(card)} MIG slices"
@@ -64,9 +68,9 @@ def _require_distinct(uuids: Mapping[str, str | None]) -> None:
     """A repeat fails cuInit. Only NVML numbers a slice, and a card stands for its only one."""
     seen = set()
     for name, uuid in uuids.items():
-        address, is_slice, _ = name.partition("/")
-        if is_slice and address in uuids:
-            raise InvalidValueError(f"{address} is named both whole and by its MIG slice")
+        card = str(GpuId.parse(name).card)
+        if card != name and card in uuids:
+            raise InvalidValueError(f"{card} is named both whole and by its MIG slice")
         if uuid and uuid in seen:
             raise InvalidValueError(f"{uuid} is named a second time")
         seen.add(uuid)

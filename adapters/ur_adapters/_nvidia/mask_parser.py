@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import (
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.text import (
     C_SPACE,
     MISREAD,
     NOT_A_TOKEN,

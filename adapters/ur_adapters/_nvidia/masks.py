@@ -12,13 +12,12 @@ from ur_adapters._nvidia.mask_parser import (
     in_mig_mode,
     read_mask,
 )
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.mask_text import UNMASKED, Reading, access_cause, without_gpus
-from ur_py.adapter.masks import Finding, Outcome
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import Finding, Outcome
+from ur_py.masks.text import UNMASKED, Reading, access_cause, without_gpus
 
 
 class NvidiaRule:
-    runtime = "cuda"
     backends = ("cuda", "nvml")
 
     def predict(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Mapping[str, Outcome]:

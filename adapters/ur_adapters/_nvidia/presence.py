@@ -16,9 +16,9 @@ WITHHELD = "the driver gives this process none of the machine's GPUs: see its co
 def require_usable_gpu(symptom: str) -> None:
     """Raise where the kernel explains `symptom`: no GPU, no kernel module, or no permission."""
     from ur_adapters._nvidia.kernel import CONTROL_NODE, PROC, find_gpus
-    from ur_py.adapter.kernel import node_refusal
-    from ur_py.adapter.pci import gpu_candidates
-    from ur_py.adapter.sysroot import Sysroot
+    from ur_py.kernel.gpus import node_refusal
+    from ur_py.kernel.pci import gpu_candidates
+    from ur_py.kernel.sysroot import Sysroot
 
     root = Sysroot.from_environment()
     if not (root.names(f"{PROC}/gpus") or any(map(root.exists, (CONTROL_NODE, *OTHER_SIGNS)))):

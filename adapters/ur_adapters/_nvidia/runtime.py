@@ -1,15 +1,14 @@
-"""CUDA as the runtime whose GPUs NVIDIA's counters follow."""
+"""Whether this process has started CUDA, and which GPU its thread has chosen."""
 
 import ctypes
 
-from ur_py.adapter.counters import Runtime, ask_if_loaded
+from ur_py.adapter.library import ask_if_loaded
+from ur_py.adapter.protocol import Runtime
 
 LIBRARY = "libcuda.so"
 
 
 class CudaRuntime(Runtime):
-    backend = "cuda"
-
     def has_started(self) -> bool:
         return ask_if_loaded(LIBRARY, "cuDeviceGetCount", ctypes.c_int) is not None
 

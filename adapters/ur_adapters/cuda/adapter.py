@@ -12,9 +12,9 @@ from ur_adapters.cuda import driver as api
 from ur_adapters.cuda.driver import Driver, Gpu
 from ur_adapters.cuda.table import DEVICE_TABLE, PLATFORM_TABLE
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
-from ur_py.adapter.library import import_binding, open_library
+from ur_py.adapter.library import binding_error, import_binding, open_library
 from ur_py.info import AdapterError
-from ur_py.info.errors import quoted
+from ur_py.info.errors import quoted, with_kind
 
 BINDING = "cuda.bindings.driver"
 MASK = "CUDA_VISIBLE_DEVICES"
@@ -65,7 +65,8 @@ def _start_failure(library: ctypes.CDLL, code: int) -> AdapterError:
         if (order := os.environ.get(ORDER)) not in (None, *ORDERS):
             return AdapterError(f"{failed}: {ORDER} is {quoted(order)}, not {' or '.join(ORDERS)}")
         if "," in (mask := os.environ.get(MASK, "")):
-            return AdapterError(f"{failed}: {MASK}={quoted(mask)} must not name a GPU twice")
+            twice = AdapterError(f"{failed}: {MASK}={quoted(mask)} must not name a GPU twice")
+            return with_kind(twice, "bad_mask", MASK)
     return api.failure(library, "cuInit", code)
 
 
@@ -83,7 +84,7 @@ class CudaAdapter(BaseAdapter[Gpu]):
             raise _start_failure(library, code)
         driver = Driver(library, import_binding(BINDING, "cuda"))
         if not hasattr(driver.binding.CUdevice_attribute, "CU_DEVICE_ATTRIBUTE_GPU_PCI_DEVICE_ID"):
-            raise AdapterError('its Python binding is too old: pip install -U "ur_py[cuda]"')
+            raise binding_error("is too old", '-U "ur_py[cuda]"')
         gpus = [Gpu(driver, ordinal) for ordinal in range(driver.call("cuDeviceGetCount"))]
         return Listing([(driver, gpus)])
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ur_adapters._nvidia.runtime import CudaRuntime
 from ur_adapters.cuda.cupti import Cupti
 from ur_adapters.cuda.driver import Gpu
 from ur_adapters.cuda.metrics import Chip
@@ -13,7 +12,6 @@ from ur_py.info import UnsupportedInfoError
 
 class CudaComponent(Component[Gpu]):
     backend = "cuda"
-    runtime = CudaRuntime()
     in_process = True
     exclusive = "cupti"
     why_not_sampled = "a reading waits for the GPU and restarts the count; read it between kernels"

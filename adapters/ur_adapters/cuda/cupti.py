@@ -8,8 +8,7 @@ from typing import Any
 
 from ur_adapters.cuda import cupti_abi as abi
 from ur_py.adapter import AbsentError
-from ur_py.adapter.counters import loaded_library
-from ur_py.adapter.library import open_library
+from ur_py.adapter.library import library_path, loaded_library, open_library
 from ur_py.info import AdapterError
 from ur_py.info.coerce import to_text
 
@@ -65,7 +64,7 @@ class Cupti:
         except AbsentError:
             raise AbsentError(f"no library: libcupti was not found: {fix}") from None
         if not all(hasattr(self._library, function) for function in abi.PARAMETERS):
-            raise AbsentError(f"{self._library._name} has no range profiler: {fix}")
+            raise AbsentError(f"{library_path(self._library)} has no range profiler: {fix}")
         self.call("cuptiProfilerInitialize")
 
     def call(self, function: str, **fields: object) -> Any:

@@ -7,7 +7,8 @@ from typing import Any
 from ur_adapters._nvidia.presence import MISMATCH
 from ur_py.adapter.library import symbol
 from ur_py.info import AdapterError, UnsupportedInfoError, UrError, Uuid
-from ur_py.info.coerce import to_text
+from ur_py.info.coerce import to_text, zero_uuid_error
+from ur_py.info.errors import CauseKind, with_kind
 
 ATTRIBUTE_PREFIX = "CU_DEVICE_ATTRIBUTE_"
 TEXT_BYTES = 256  # cudaDeviceProp's room for a name. The manual's 13 would cut a wide PCI domain.
@@ -39,6 +40,11 @@ CAUSES = {
     "take its compat folder off the library path",
     UNKNOWN: "a GPU may be lost, or the nvidia_uvm module not loaded: see nvidia-smi and dmesg",
 }
+CAUSE_KINDS: dict[int, CauseKind] = {
+    NOT_PERMITTED: "no_permission",
+    SYSTEM_DRIVER_MISMATCH: "driver_mismatch",
+    COMPAT_NOT_SUPPORTED_ON_DEVICE: "driver_mismatch",
+}
 
 
 def failure(library: ctypes.CDLL, function: str, code: int) -> AdapterError:
@@ -47,7 +53,8 @@ def failure(library: ctypes.CDLL, function: str, code: int) -> AdapterError:
         text = ctypes.c_char_p()
         library.cuGetErrorString(code, ctypes.byref(text))
         cause = to_text(text.value or b"an unknown error")
-    return AdapterError(f"{function} failed with error {code}: {cause}")
+    error = AdapterError(f"{function} failed with error {code}: {cause}")
+    return with_kind(error, CAUSE_KINDS.get(code))
 
 
 class Driver:
@@ -120,7 +127,7 @@ class Gpu:
         suffix = "_v2" if hasattr(self.driver.binding, "cuDeviceGetUuid_v2") else ""
         raw = bytes(self.ask(f"cuDeviceGetUuid{suffix}").bytes)
         if not any(raw):
-            raise UnsupportedInfoError("the driver reports an all-zero UUID, which means none")
+            raise zero_uuid_error()
         return Uuid(raw)
 
     def is_slice(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from ur_adapters._nvidia.answers import VENDOR, VENDOR_ROWS, peak_bandwidth, product_id
 from ur_adapters.cuda.driver import ATTRIBUTE_PREFIX, Driver, Gpu
 from ur_py.adapter import Row, constant
-from ur_py.adapter.protocol import INFERRED
+from ur_py.adapter.protocol import inferred_from
 from ur_py.info import DeviceInfo as Key
 from ur_py.info import (
     ExecCapability,
@@ -50,19 +50,20 @@ MAJOR = "COMPUTE_CAPABILITY_MAJOR"
 CAPABILITY = (MAJOR, "COMPUTE_CAPABILITY_MINOR")
 
 
-def attribute(*names: str, convert: Callable[..., object] = int, how: str = "") -> Row[Gpu]:
-    """`convert` gets the value of each attribute. `how` starts the source."""
-    source = how + ", ".join(ATTRIBUTE_PREFIX + name for name in names)
+def attribute(*names: str, convert: Callable[..., object] = int) -> Row[Gpu]:
+    """`convert` gets the value of each attribute."""
+    source = ", ".join(ATTRIBUTE_PREFIX + name for name in names)
     return Row(source, lambda gpu: convert(*map(gpu.attribute, names)))
 
 
 def deduced(*names: str, convert: Callable[..., object]) -> Row[Gpu]:
-    return attribute(*names, convert=convert, how=f"{INFERRED}from ")
+    row = attribute(*names, convert=convert)
+    return Row(inferred_from(f"from {row.source}"), row.read)
 
 
 def since(capability: tuple[int, int], then: object = True, before: object = False) -> Row[Gpu]:
     """What the programming guide lists for this compute capability and later."""
-    source = "{}{} on compute capability {}.{} and later".format(INFERRED, GUIDE, *capability)
+    source = inferred_from("{} on compute capability {}.{} and later".format(GUIDE, *capability))
     return Row(source, lambda gpu: then if gpu.capability() >= capability else before)
 
 
@@ -152,7 +153,7 @@ DEVICE_TABLE: Mapping[Key, Row[Any]] = {
     Key.VERSION: attribute(*CAPABILITY, convert="{}.{}".format),
     Key.BACKEND_RUNTIME_VERSION: attribute(*CAPABILITY, convert="{}.{}".format),
     Key.DRIVER_VERSION: Row("cuDriverGetVersion", lambda gpu: cuda_version(gpu.driver)),
-    Key.IL_VERSION: Row(f"{INFERRED}the PTX ISA of cuDriverGetVersion's release", ptx_version),
+    Key.IL_VERSION: Row(inferred_from("the PTX ISA of cuDriverGetVersion's release"), ptx_version),
     Key.EXTENSIONS: since((5, 3), "cl_khr_fp64 cl_khr_fp16", "cl_khr_fp64"),
     # Execution
     Key.MAX_COMPUTE_UNITS: attribute("MULTIPROCESSOR_COUNT"),
@@ -170,7 +171,7 @@ DEVICE_TABLE: Mapping[Key, Row[Any]] = {
     ),
     Key.SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS: since((7, 0)),
     Key.MAX_PARAMETER_SIZE: Row(
-        f"{INFERRED}{GUIDE} on compute capability 7.0 and CUDA 12.1", parameter_bytes
+        inferred_from(f"{GUIDE} on compute capability 7.0 and CUDA 12.1"), parameter_bytes
     ),
     Key.EXECUTION_CAPABILITIES: constant(ExecCapability.KERNEL, f"{GUIDE}: only device code runs"),
     Key.KERNEL_LAUNCH_CAPABILITIES: deduced(
@@ -198,7 +199,7 @@ DEVICE_TABLE: Mapping[Key, Row[Any]] = {
     # Memory
     Key.GLOBAL_MEM_SIZE: Row("cuDeviceTotalMem", Gpu.total_memory),
     Key.MAX_MEM_ALLOC_SIZE: Row(
-        f"{INFERRED}cuDeviceTotalMem, as CUDA sets no other limit", Gpu.total_memory
+        inferred_from("cuDeviceTotalMem, as CUDA sets no other limit"), Gpu.total_memory
     ),
     Key.MEMORY_CLOCK_RATE: discrete_only(attribute("MEMORY_CLOCK_RATE", convert=to_megahertz)),
     Key.MEMORY_BUS_WIDTH: attribute("GLOBAL_MEMORY_BUS_WIDTH"),

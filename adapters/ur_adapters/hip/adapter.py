@@ -8,6 +8,7 @@ from ur_adapters._amd.rocm import kernel_obstacle, open_rocm, require_entry_node
 from ur_adapters.hip.runtime import Gpu, bind, call, version_text
 from ur_adapters.hip.table import DEVICE_TABLE, PLATFORM_TABLE
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
+from ur_py.adapter.library import library_path
 from ur_py.info import AdapterError, UrError
 
 SONAMES = ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6")
@@ -40,7 +41,7 @@ class HipAdapter(BaseAdapter[Gpu]):
             raise AdapterError(f"hipGetDeviceCount failed with {status.name}")
         _, version = binding.hipRuntimeGetVersion()
         if version < OLDEST:
-            found = f"{library._name} is HIP {version_text(version)}"
+            found = f"{library_path(library)} is HIP {version_text(version)}"
             raise AdapterError(f"{found}, and hip-python needs ROCm 6 or later")
         return Listing([(binding, [Gpu(binding, ordinal) for ordinal in range(count)])])
 

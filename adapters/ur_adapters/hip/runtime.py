@@ -3,7 +3,7 @@
 import ctypes
 from typing import Any, NamedTuple
 
-from ur_py.adapter.library import import_binding
+from ur_py.adapter.library import import_binding, library_path
 from ur_py.info import AdapterError, UnsupportedInfoError
 
 
@@ -18,7 +18,7 @@ def bind(library: ctypes.CDLL) -> Any:
     search = paths.get_library_path
 
     def ours(name: str, *rest: object) -> object:
-        return library._name.encode() if name == "amdhip64" else search(name, *rest)
+        return library_path(library).encode() if name == "amdhip64" else search(name, *rest)
 
     paths.get_library_path = ours
     try:

@@ -12,7 +12,7 @@ from ur_adapters._amd.uuids import parse_unique_id
 from ur_adapters.hip.place import read_place
 from ur_adapters.hip.runtime import Gpu, call, version_text
 from ur_py.adapter import Row, Sourced, constant, unsupported
-from ur_py.adapter.protocol import INFERRED
+from ur_py.adapter.protocol import inferred_from
 from ur_py.info import (
     Backend,
     DeviceInfo,
@@ -24,6 +24,7 @@ from ur_py.info import (
 )
 from ur_py.info import CommandBufferUpdateCapability as Update
 from ur_py.info import UsmAccessCapability as Usm
+from ur_py.info.coerce import empty_answer_error
 
 WIDEST_PIXEL_BYTES = 16
 GRAPHS_SINCE = 50530202  # ROCm 5.5.1, the release that UR asks for
@@ -64,7 +65,7 @@ def version(function: str, convert: Callable[[int], object]) -> Row[Gpu]:
 
 
 def inferred(row: Row[Gpu], how: str) -> Row[Gpu]:
-    source = f"{INFERRED}{how} ({row.source})"
+    source = inferred_from(f"{how} ({row.source})")
     return Row(row.source, lambda gpu: Sourced(row.read(gpu), source))
 
 
@@ -74,7 +75,7 @@ def _megahertz(kilohertz: int) -> int:
 
 def _known(number: int) -> int:
     if not number:
-        raise UnsupportedInfoError("the driver reports 0, which means unknown")
+        raise empty_answer_error(0)
     return number
 
 

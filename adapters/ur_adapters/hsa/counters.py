@@ -9,9 +9,10 @@ from ur_adapters._amd.forwarding import PapiComponent, shared_papi
 from ur_adapters._amd.kfd import read_nodes
 from ur_adapters._amd.runtime import hsa_has_started
 from ur_adapters.hsa.table import Agent
-from ur_py.adapter.counters import Kind, loaded_library
-from ur_py.adapter.sysroot import Sysroot
+from ur_py.adapter.library import loaded_library
+from ur_py.adapter.sensors import Kind
 from ur_py.info import AdapterError, AdapterWarning
+from ur_py.kernel.sysroot import Sysroot
 
 # libpapi does not say which events accumulate. A raw counter is named after its hardware block,
 # and so are its sums. The rest are formulas, most of them ratios, and are passed on as they come.

@@ -12,7 +12,7 @@ from ur_adapters._intel.ze_types import (
 from ur_adapters.level_zero import calls
 from ur_adapters.level_zero import structs as ze
 from ur_adapters.level_zero.calls import COMPUTE, DEVICE, MEMORY, MODULE, Device
-from ur_py.adapter.protocol import INFERRED, Sourced
+from ur_py.adapter.protocol import Sourced, inferred_from
 from ur_py.info import AffinityDomain, DevicePartition, PciAddress, UnsupportedInfoError, UrError
 
 # By IP architecture and release, as ocloc and SYCL's `intel_gpu_` targets name them.
@@ -144,7 +144,9 @@ def eu_places(device: Device) -> int:
 def eu_count(device: Device) -> int | Sourced:
     with suppress(UnsupportedInfoError):
         return filled(calls.EU_COUNT(device).numTotalEUs)
-    return Sourced(eu_places(device), INFERRED + "slices x subslices x EUs, if none is fused off")
+    return Sourced(
+        eu_places(device), inferred_from("slices x subslices x EUs, if none is fused off")
+    )
 
 
 def sub_group_sizes(device: Device) -> list[int]:
@@ -179,7 +181,7 @@ def vector_width(device: Device, member: str, needs: int) -> int | Sourced:
     widest = max(calls.VECTOR_WIDTHS.each(device), key=lambda found: found.vector_width_size)
     width = getattr(widest, member)
     if not width and needs == ze.ZE_DEVICE_MODULE_FLAG_FP64 and is_intel_gpu(DEVICE(device)):
-        return Sourced(1, INFERRED + "Intel's driver leaves it out here, and gives OpenCL 1")
+        return Sourced(1, inferred_from("Intel's driver leaves it out here, and gives OpenCL 1"))
     return filled(width)
 
 
@@ -223,7 +225,7 @@ def converts_bfloat16(device: Device) -> bool | Sourced:
         return True
     properties = DEVICE(device)
     if is_intel_gpu(properties) and properties.deviceId & 0xFFF0 == 0x0BD0:
-        return Sourced(True, INFERRED + "Data Center GPU Max does, also under an older driver")
+        return Sourced(True, inferred_from("Data Center GPU Max does, also under an older driver"))
     return False
 
 

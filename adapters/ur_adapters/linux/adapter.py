@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from ur_adapters.linux.machine import find_gpus
 from ur_adapters.linux.table import DEVICE_TABLE, PLATFORM_TABLE
+from ur_py import registry
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
-from ur_py.adapter.kernel import GpuFiles
-from ur_py.adapter.sysroot import Sysroot
+from ur_py.kernel.gpus import GpuFiles, find_gpus
+from ur_py.kernel.sysroot import Sysroot
 
 _NATIVE_FILES = (
     "vendor",
@@ -31,7 +31,7 @@ class LinuxAdapter(BaseAdapter[GpuFiles]):
             return Listing([(sysroot, gpus)])
         if sysroot.exists("/dev/dxg"):
             raise AbsentError("under WSL the kernel shows no GPU: ask the vendor's own backend")
-        raise AbsentError(f"{sysroot.prefix}/sys shows no NVIDIA, AMD or Intel GPU")
+        raise AbsentError(f"{sysroot.prefix}/sys shows no {registry.vendor_titles()} GPU")
 
     def sub_devices(self, handle: GpuFiles) -> Sequence[GpuFiles]:
         if handle.partition is not None:

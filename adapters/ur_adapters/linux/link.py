@@ -4,9 +4,9 @@ AMD's and Intel's cards carry a switch. The GPU's own files then describe the li
 which always reads x16 on AMD and x1 at 2.5 GT/s on Intel, whatever the slot gives.
 """
 
-from ur_py.adapter.kernel import GpuFiles
-from ur_py.adapter.pci import PciFunction
 from ur_py.info import AdapterError
+from ur_py.kernel.gpus import GpuFiles
+from ur_py.kernel.pci import PciFunction
 
 
 def _ends(gpu: GpuFiles) -> tuple[PciFunction, PciFunction | None]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from ur_adapters.linux import link
 from ur_py.adapter import Row, Sourced, constant
-from ur_py.adapter.kernel import GpuFiles
-from ur_py.adapter.protocol import INFERRED
-from ur_py.adapter.sysroot import Sysroot
+from ur_py.adapter.protocol import inferred_from
 from ur_py.info import DeviceInfo, DeviceType, PlatformInfo, UnsupportedInfoError
+from ur_py.kernel.gpus import GpuFiles
+from ur_py.kernel.sysroot import Sysroot
 
 
 def _row(
@@ -31,7 +31,7 @@ def _name(gpu: GpuFiles) -> Sourced:
     if (device_id := gpu.device_id()) is None:
         raise UnsupportedInfoError("the kernel has neither a name nor a product id for it")
     how = "its PCI ids, as the kernel has no product name"
-    return Sourced(f"{gpu.vendor} GPU [{gpu.vendor_id:04x}:{device_id:04x}]", INFERRED + how)
+    return Sourced(f"{gpu.vendor} GPU [{gpu.vendor_id:04x}:{device_id:04x}]", inferred_from(how))
 
 
 def _release(sysroot: Sysroot) -> str:

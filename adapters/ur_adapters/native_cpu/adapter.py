@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ur_adapters.native_cpu import table
 from ur_adapters.native_cpu.host import Host
 from ur_py.adapter import BaseAdapter, Listing
-from ur_py.adapter.sysroot import Sysroot
+from ur_py.kernel.sysroot import Sysroot
 
 # Lines of cpuinfo that change by the moment, or describe only the first CPU's place.
 NOT_OF_THE_MODEL = (

@@ -3,9 +3,9 @@
 import os
 import re
 
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import UnsupportedInfoError
 from ur_py.info.cpulist import parse_cpulist
+from ur_py.kernel.sysroot import Sysroot
 
 CPUS = "/sys/devices/system/cpu"
 CPUINFO = "/proc/cpuinfo"

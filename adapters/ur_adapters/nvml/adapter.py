@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from ur_adapters._nvidia.presence import VENDOR_ID, WITHHELD, require_usable_gpu
-from ur_adapters.nvml.driver import DRIVER_NOT_LOADED, CallError, Driver, Gpu
+from ur_adapters.nvml.driver import DRIVER_NOT_LOADED, LIBRARY, CallError, Driver, Gpu
 from ur_adapters.nvml.table import DEVICE_TABLE, PLATFORM_TABLE
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
-from ur_py.adapter.library import open_library
-from ur_py.info import AdapterError
+from ur_py.adapter.library import binding_error, open_library
+
+if TYPE_CHECKING:
+    from ur_py.kernel.wiring import CardLink
 
 
 class NvmlAdapter(BaseAdapter[Gpu]):
@@ -18,13 +21,12 @@ class NvmlAdapter(BaseAdapter[Gpu]):
     platform_table = PLATFORM_TABLE
 
     def start(self) -> Listing[Gpu]:
-        open_library(["libnvidia-ml.so.1"])
+        open_library([LIBRARY])
         try:
             driver = Driver(import_module("pynvml"))
             count = driver.require("nvmlDeviceGetCount")
         except ImportError as error:
-            cause = f"its Python binding does not import ({error}): pip install nvidia-ml-py"
-            raise AdapterError(cause) from error
+            raise binding_error(f"does not import ({error})", "nvidia-ml-py") from error
         except CallError as error:
             if error.result == DRIVER_NOT_LOADED:
                 require_usable_gpu("nvmlInit: driver not loaded")
@@ -45,6 +47,11 @@ class NvmlAdapter(BaseAdapter[Gpu]):
 
     def native(self, handle: Gpu) -> int | None:
         return handle.pointer()
+
+    def links(self, handle: Gpu) -> "Sequence[CardLink]":
+        from ur_adapters.nvml.links import links_of
+
+        return () if handle.parent else links_of(handle)
 
     def native_info(self, handle: Gpu) -> Mapping[str, object]:
         from ur_adapters.nvml.native import native_info

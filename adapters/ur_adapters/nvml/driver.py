@@ -5,9 +5,13 @@ import os
 from typing import Any
 
 from ur_adapters._nvidia.presence import MISMATCH
-from ur_py.info import AdapterError, UnsupportedInfoError
+from ur_py.info import AdapterError, UnsupportedInfoError, UrError
+from ur_py.info.errors import CauseKind, with_kind
+
+LIBRARY = "libnvidia-ml.so.1"
 
 # nvmlReturn_t, without NVML_ERROR_.
+UNINITIALIZED = 1
 INVALID_ARGUMENT = 2
 NOT_SUPPORTED = 3
 NO_PERMISSION = 4
@@ -34,12 +38,31 @@ CAUSES = {
     OPERATING_SYSTEM: "the operating system, such as a cgroup, denies this process the GPU",
     LIB_RM_VERSION_MISMATCH: MISMATCH,
 }
+CAUSE_KINDS: dict[int, CauseKind] = {
+    NO_PERMISSION: "no_permission",
+    LIB_RM_VERSION_MISMATCH: "driver_mismatch",
+}
 
 
 class CallError(AdapterError):
     """A call failed. `result` is NVML's code."""
 
     result = 0
+
+
+def call_error(function: str, error: Any) -> CallError:
+    """Our error for the binding's NVMLError."""
+    cause = CAUSES.get(error.value) or str(error)
+    failure = CallError(f"{function} failed with error {error.value}: {cause}")
+    failure.result = error.value
+    return with_kind(failure, CAUSE_KINDS.get(error.value))
+
+
+def unless_no_answer(function: str, error: CallError) -> UrError:
+    """The error, or an `UnsupportedInfoError` if it only means that the call has no answer."""
+    if error.result in NO_ANSWER:
+        return UnsupportedInfoError(f"{function}: {NO_ANSWER[error.result]}")
+    return error
 
 
 class Driver:
@@ -64,10 +87,7 @@ class Driver:
         try:
             return getattr(self.binding, function)(*arguments)
         except self.binding.NVMLError as error:
-            cause = CAUSES.get(error.value) or str(error)
-            failure = CallError(f"{function} failed with error {error.value}: {cause}")
-            failure.result = error.value
-            raise failure from error
+            raise call_error(function, error) from error
         except UnicodeDecodeError as error:
             raise AdapterError(f"{function} returned text that is not UTF-8") from error
 
@@ -76,9 +96,7 @@ class Driver:
         try:
             return self.require(function, *arguments)
         except CallError as error:
-            if error.result in NO_ANSWER:
-                raise UnsupportedInfoError(f"{function}: {NO_ANSWER[error.result]}") from None
-            raise
+            raise unless_no_answer(function, error) from error.__cause__
 
 
 class Gpu:
@@ -123,9 +141,9 @@ class Gpu:
             return []
         count = self.ask("nvmlDeviceGetMaxMigDeviceCount") if enabled else 0
         parts = (Gpu(self.driver, index, self) for index in range(count))
-        return [part for part in parts if part._exists()]
+        return [part for part in parts if part.exists()]
 
-    def _exists(self) -> bool:
+    def exists(self) -> bool:
         try:
             self.handle()
         except UnsupportedInfoError:

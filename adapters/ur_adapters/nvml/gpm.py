@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ur_adapters.nvml.driver import Gpu
-from ur_py.adapter.counters import Window
+from ur_py.adapter.sensors import Window
 from ur_py.info import UnsupportedInfoError
 
 SHORTEST_SECONDS = 0.105  # nvml.h asks for more than 100 ms between two samples

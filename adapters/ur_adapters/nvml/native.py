@@ -5,12 +5,10 @@ from contextlib import suppress
 from operator import attrgetter, itemgetter, methodcaller
 
 from ur_adapters._nvidia.answers import collect
-from ur_adapters.nvml.driver import INVALID_ARGUMENT, CallError, Gpu
+from ur_adapters.nvml.driver import Gpu
+from ur_adapters.nvml.links import far_ends
 from ur_adapters.nvml.table import CLOCK_MEM, CLOCK_SM, address_of, of_card, own
-from ur_py.info import UnsupportedInfoError, UrError
-
-NVLINK_DEVICE_TYPE_SWITCH = 2
-MAX_LINKS = 128  # the driver's own limit ends the walk sooner: it is 18 in driver 580
+from ur_py.info import UrError
 
 ATTRIBUTES = {
     "name": own("Name"),
@@ -46,40 +44,11 @@ VERSIONS = {
 }
 
 
-def _active_links(card: Gpu) -> list[int]:
-    active = []
-    for link in range(MAX_LINKS):
-        try:
-            if card.ask("nvmlDeviceGetNvLinkState", link):
-                active.append(link)
-        except UnsupportedInfoError:
-            continue  # a card may lack a link below one that it has
-        except CallError as error:
-            if error.result != INVALID_ARGUMENT:
-                raise
-            break
-    return active
-
-
-def _nvlinks(card: Gpu) -> Mapping[str, object]:
-    """A link whose far end NVML can neither name nor class is in neither answer."""
-    peers, to_switches = [], 0
-    for link in _active_links(card):
-        far_end = None
-        with suppress(UrError):
-            far_end = card.ask("nvmlDeviceGetNvLinkRemoteDeviceType", link)
-        if far_end == NVLINK_DEVICE_TYPE_SWITCH:
-            to_switches += 1
-            continue
-        with suppress(UrError):  # outside this machine, the address is all ones
-            peers.append(str(address_of(card.ask("nvmlDeviceGetNvLinkRemotePciInfo", link))))
-    return {"nvlink_peers": peers, "nvlink_switch_links": to_switches}
-
-
 def native_info(gpu: Gpu) -> Mapping[str, object]:
     found = collect({name: row.read for name, row in ATTRIBUTES.items()}, gpu)
     found |= collect(VERSIONS, gpu.driver)
     if gpu.parent is None:
         with suppress(UrError):
-            found |= _nvlinks(gpu)
+            peers, to_switches = far_ends(gpu)
+            found |= {"nvlink_peers": [*map(str, peers)], "nvlink_switch_links": to_switches}
     return found

@@ -2,25 +2,27 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from ur_adapters._nvidia.answers import VENDOR, VENDOR_ROWS, peak_bandwidth, product_id
 from ur_adapters.nvml.driver import Driver, Gpu
+from ur_adapters.nvml.sensors import SENSORS, read_once
 from ur_py.adapter import Row, constant
-from ur_py.adapter.pci import PciFunction
-from ur_py.adapter.protocol import INFERRED
-from ur_py.adapter.sysroot import Sysroot
+from ur_py.adapter.protocol import inferred_from
+from ur_py.adapter.sensors import key_rows
 from ur_py.info import (
     AdapterError,
     PciAddress,
     PlatformInfo,
-    ThrottleReason,
     UnsupportedInfoError,
     Uuid,
 )
 from ur_py.info import DeviceInfo as Key
+from ur_py.info.coerce import zero_uuid_error
 from ur_py.info.errors import quoted
+from ur_py.kernel.pci import PciFunction
+from ur_py.kernel.sysroot import Sysroot
 
 CLOCK_SM = 1
 CLOCK_MEM = 2
@@ -29,16 +31,6 @@ CPU_WORDS = 8192 // 64  # Linux's highest NR_CPUS
 NODE_WORDS = 1024 // 64  # and its highest MAX_NUMNODES
 MIG_MINORS = "/proc/driver/nvidia-caps/mig-minors"
 UUID_TEXT = r"(?a)(?:GPU|MIG)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-
-# nvmlClocksEventReason*. Any other bit is ThrottleReason.OTHER.
-EVENT_REASONS = {
-    "GpuIdle": (0x01, 0),  # nothing holds an idle GPU back
-    "ApplicationsClocksSetting": (0x02, ThrottleReason.SW_RANGE),
-    "SwPowerCap": (0x04, ThrottleReason.POWER_CAP),
-    "SwThermalSlowdown": (0x20, ThrottleReason.THERMAL_LIMIT),
-    "HwThermalSlowdown": (0x40, ThrottleReason.THERMAL_LIMIT),
-    "HwPowerBrakeSlowdown": (0x80, ThrottleReason.PSU_ALERT),
-}
 
 
 def _unchanged(value: object) -> object:
@@ -71,7 +63,7 @@ def vendor_uuid(text: str) -> str:
     if not re.fullmatch(UUID_TEXT, text):
         raise AdapterError(f"the driver's UUID is malformed: {quoted(text)}")
     if not any(bytes(Uuid.parse(text))):
-        raise UnsupportedInfoError("the driver reports an all-zero UUID, which means none")
+        raise zero_uuid_error()
     return text
 
 
@@ -96,19 +88,6 @@ def bus_width(gpu: Gpu) -> int:
 def bandwidth(gpu: Gpu) -> int:
     bits = bus_width(gpu)
     return peak_bandwidth(gpu.ask("nvmlDeviceGetMaxClockInfo", CLOCK_MEM) * 10**6, bits)
-
-
-def throttle_reasons(gpu: Gpu) -> int:
-    try:
-        bits = gpu.card.ask("nvmlDeviceGetCurrentClocksEventReasons")
-    except UnsupportedInfoError:  # its name before driver 535
-        bits = gpu.card.ask("nvmlDeviceGetCurrentClocksThrottleReasons")
-    reasons = 0
-    for bit, reason in EVENT_REASONS.values():
-        if bits & bit:
-            reasons |= int(reason)
-            bits ^= bit
-    return reasons | int(ThrottleReason.OTHER) if bits else reasons
 
 
 def members(words: Sequence[int]) -> list[int]:
@@ -150,6 +129,7 @@ def nvml_version(driver: Driver) -> object:
 
 DEVICE_TABLE: Mapping[Key, Row[Any]] = {
     **VENDOR_ROWS,
+    **key_rows(SENSORS, read_once),
     # Identity
     Key.NAME: own("Name"),
     Key.UUID: own("UUID", convert=vendor_uuid),
@@ -167,23 +147,12 @@ DEVICE_TABLE: Mapping[Key, Row[Any]] = {
     # Execution
     Key.MAX_COMPUTE_UNITS: Row("nvmlDeviceGetAttributes", multiprocessors),
     Key.NUM_COMPUTE_UNITS: Row("nvmlDeviceGetAttributes", multiprocessors),
-    Key.MAX_CLOCK_FREQUENCY: of_card("MaxClockInfo", CLOCK_SM),
     # Memory
-    Key.GLOBAL_MEM_SIZE: own("MemoryInfo", convert=attrgetter("total")),
-    Key.GLOBAL_MEM_FREE: own("MemoryInfo", convert=attrgetter("free")),
-    Key.MEMORY_CLOCK_RATE: of_card("MaxClockInfo", CLOCK_MEM),
     Key.MEMORY_BUS_WIDTH: Row("nvmlDeviceGetMemoryBusWidth", bus_width),
     Key.MAX_MEMORY_BANDWIDTH: Row(
-        f"{INFERRED}from nvmlDeviceGetMaxClockInfo, nvmlDeviceGetMemoryBusWidth", bandwidth
+        inferred_from("from nvmlDeviceGetMaxClockInfo, nvmlDeviceGetMemoryBusWidth"), bandwidth
     ),
     Key.ERROR_CORRECTION_SUPPORT: of_card("EccMode", convert=itemgetter(0)),  # not the pending one
-    # Power and cooling
-    Key.CURRENT_CLOCK_THROTTLE_REASONS: Row(
-        "nvmlDeviceGetCurrentClocksEventReasons", throttle_reasons
-    ),
-    Key.FAN_SPEED: of_card("FanSpeed"),
-    Key.MIN_POWER_LIMIT: of_card("PowerManagementLimitConstraints", convert=itemgetter(0)),
-    Key.MAX_POWER_LIMIT: of_card("PowerManagementLimitConstraints", convert=itemgetter(1)),
     # Locality
     Key.NUMA_NODE: Row("nvmlDeviceGetMemoryAffinity", numa_node),
     Key.CPU_AFFINITY: of_card("CpuAffinity", CPU_WORDS, convert=members),

@@ -16,10 +16,10 @@ from ur_adapters.opencl import attributes as cl
 from ur_adapters.opencl.attributes import KHR_ADDRESS, KHR_UUID
 from ur_adapters.opencl.calls import Device, Platform
 from ur_py.adapter import Sourced
-from ur_py.adapter.machine import KernelGpu
-from ur_py.adapter.protocol import INFERRED
-from ur_py.adapter.sysroot import Sysroot
+from ur_py.adapter.protocol import inferred_from
 from ur_py.info import AdapterError, PciAddress, UnsupportedInfoError
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.sysroot import Sysroot
 
 TOPOLOGY = "CL_DEVICE_TOPOLOGY_AMD"
 
@@ -106,11 +106,11 @@ def _matches(platform: Platform) -> dict[Device, Match | str]:
         if not fits:
             found[device] = f"the kernel shows no AMD GPU at {_spell(spot)} that it could be"
         elif len(fits) == claims[spot] == 1:
-            found[device] = Match(fits[0], f"{INFERRED}the only AMD GPU at {_spell(spot)}")
+            found[device] = Match(fits[0], inferred_from(f"the only AMD GPU at {_spell(spot)}"))
         elif isinstance(expected := order(), str):
             found[device] = f"several GPUs are at {_spell(spot)}, and {expected}"
         else:
-            found[device] = Match(expected[place], f"{INFERRED}its place in KFD's masked order")
+            found[device] = Match(expected[place], inferred_from("its place in KFD's masked order"))
     return found
 
 
@@ -118,7 +118,7 @@ def _match(device: Device) -> Match:
     if fields := device.find(KHR_ADDRESS):
         for gpu in _kernel_gpus().get(fields[1:], ()):
             if gpu.address.domain == fields[0]:
-                return Match(gpu, f"{INFERRED}the AMD GPU at {KHR_ADDRESS}")
+                return Match(gpu, inferred_from(f"the AMD GPU at {KHR_ADDRESS}"))
         raise UnsupportedInfoError(f"the kernel shows no AMD GPU at {PciAddress(*fields)}")
     _reported_spot(device)  # a lost GPU says so at each query
     match = _matches(device.platform).get(device, "it did not answer when the others did")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from ur_adapters.opencl import attributes as cl
 from ur_adapters.opencl.calls import Device
 from ur_py.adapter import Sourced
-from ur_py.adapter.protocol import CONSTANT
+from ur_py.adapter.protocol import documented
 from ur_py.info import (
     AdapterError,
     CommandBufferUpdateCapability,
@@ -98,7 +98,7 @@ def atomics(name: str, flags: Mapping[int, int]) -> Callable[[Device], object]:
         if major >= 3:
             raise UnsupportedInfoError(f"the driver does not know {name}")
         required = sum(flags) if major == 2 else _REQUIRED_BY_1_X[name]
-        return Sourced(translate(required, flags), f"{CONSTANT}what OpenCL {major}.x requires")
+        return Sourced(translate(required, flags), documented(f"what OpenCL {major}.x requires"))
 
     return read
 

@@ -7,8 +7,9 @@ from ur_adapters.opencl import attributes as cl
 from ur_adapters.opencl.attributes import KHR_ADDRESS, KHR_UUID
 from ur_adapters.opencl.calls import Device
 from ur_py.adapter import Sourced
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import PciAddress, UnsupportedInfoError, UrError, Uuid
+from ur_py.info.coerce import zero_uuid_error
+from ur_py.kernel.sysroot import Sysroot
 
 
 def _nvidia_address(device: Device) -> Sourced:
@@ -43,7 +44,7 @@ def _is_packed_address(device: Device, raw: bytes) -> bool:
 def _own_uuid(device: Device) -> Uuid:
     raw = device.get(KHR_UUID)
     if not any(raw):
-        raise UnsupportedInfoError("the driver reports an all-zero UUID, which means none")
+        raise zero_uuid_error()
     if _is_packed_address(device, raw):
         raise UnsupportedInfoError(f"{KHR_UUID} holds only the PCI address, which is no UUID")
     return Uuid(raw)

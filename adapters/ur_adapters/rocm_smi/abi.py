@@ -9,9 +9,6 @@ from typing import Any
 
 ROOM_BYTES = 1 << 16  # the metrics struct, the largest, has under 5 KB in ROCm 7.0
 
-MEM_TYPE_VRAM = 0
-CLK_TYPE_SYS = 0
-CLK_TYPE_MEM = 4
 FIRST_SENSOR = 0
 AMDSMI_INIT_AMD_GPUS = 2
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ur_adapters._amd.identity import VENDOR_ID, Place, address_of, place_of
 from ur_adapters.rocm_smi.library import AmdSmi, Smi
-from ur_py.adapter.pci import PciFunction
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import AdapterError, UrError
+from ur_py.kernel.pci import PciFunction
+from ur_py.kernel.sysroot import Sysroot
 
 
 class Gpu(NamedTuple):

@@ -27,6 +27,10 @@ AMD_SMI_NAMES = {
     "rsmi_dev_compute_partition_get": "amdsmi_get_gpu_compute_partition",
     "rsmi_dev_memory_partition_get": "amdsmi_get_gpu_memory_partition",
     "rsmi_topo_numa_affinity_get": "amdsmi_get_gpu_topo_numa_affinity",
+    "rsmi_dev_energy_count_get": "amdsmi_get_energy_count",
+    "rsmi_dev_fan_rpms_get": "amdsmi_get_gpu_fan_rpms",
+    "rsmi_dev_pci_replay_counter_get": "amdsmi_get_gpu_pci_replay_counter",
+    "rsmi_dev_pci_throughput_get": "amdsmi_get_gpu_pci_throughput",
 }
 
 

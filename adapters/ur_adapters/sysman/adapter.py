@@ -7,8 +7,8 @@ from ur_adapters._intel import uuids
 from ur_adapters._intel.ze_loader import ZeLoader
 from ur_adapters._intel.ze_start import UnusableDriverError, list_devices, sysman_uses_core_handles
 from ur_adapters._intel.ze_types import members
-from ur_adapters.sysman.calls import MEMORY, Device
-from ur_adapters.sysman.table import DEVICE_TABLE, PLATFORM_TABLE, UNKNOWN_TEXT, pci
+from ur_adapters.sysman.calls import MEMORY, Device, pci
+from ur_adapters.sysman.table import DEVICE_TABLE, PLATFORM_TABLE, UNKNOWN_TEXT
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
 from ur_py.info import AdapterError, UnsupportedInfoError, UrError
 

@@ -86,3 +86,13 @@ class Device:
         except UnsupportedInfoError:
             return {}
         return {tile.subdeviceId: tile.uuid for (tile,) in found}
+
+
+def known(value: float) -> int:
+    if value < 0:
+        raise UnsupportedInfoError(f"Sysman reports {value:g}, which means unknown")
+    return round(value)
+
+
+def pci(device: Device) -> Struct:
+    return device.read("zesDevicePciGetProperties", zes.PciProperties)

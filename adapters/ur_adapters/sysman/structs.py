@@ -1,10 +1,14 @@
-"""The structs and constants of zes_api.h that the keys read."""
+"""The structs and constants of zes_api.h that ur_py reads."""
 
 from ctypes import c_char, c_double, c_int32, c_int64, c_uint8, c_uint32, c_uint64
 
 from ur_adapters._intel import ze_types
 from ur_adapters._intel.ze_types import BusAddress, UuidBytes, struct, uint32s
 
+ZES_ENGINE_GROUP_ALL = 0
+ZES_ENGINE_GROUP_COMPUTE_ALL = 1
+ZES_ENGINE_GROUP_MEDIA_ALL = 2
+ZES_ENGINE_GROUP_COPY_ALL = 3
 ZES_FAN_SPEED_UNITS_PERCENT = 1
 ZES_FREQ_DOMAIN_GPU = 0
 ZES_FREQ_DOMAIN_MEMORY = 1
@@ -15,6 +19,8 @@ ZES_FREQ_THROTTLE_REASON_FLAG_THERMAL_LIMIT = 8
 ZES_FREQ_THROTTLE_REASON_FLAG_PSU_ALERT = 16
 ZES_FREQ_THROTTLE_REASON_FLAG_SW_RANGE = 32
 ZES_FREQ_THROTTLE_REASON_FLAG_HW_RANGE = 64
+ZES_TEMP_SENSORS_GPU = 1
+ZES_TEMP_SENSORS_MEMORY = 2
 
 Bool = c_uint8
 TEXTS = ("serialNumber", "boardNumber", "brandName", "modelName", "vendorName", "driverVersion")
@@ -96,4 +102,34 @@ PowerProperties = struct(
     canControl=Bool,
     isEnergyThresholdSupported=Bool,
     **dict.fromkeys(("defaultLimit", "minLimit", "maxLimit"), c_int32),
+)
+EngineProperties = struct(
+    "zes_engine_properties_t",
+    ("ZES_STRUCTURE_TYPE_ENGINE_PROPERTIES", 0x5),
+    type=c_uint32,
+    onSubdevice=Bool,
+    subdeviceId=c_uint32,
+)
+EngineStats = struct("zes_engine_stats_t", None, activeTime=c_uint64, timestamp=c_uint64)
+EnergyCounter = struct("zes_power_energy_counter_t", None, energy=c_uint64, timestamp=c_uint64)
+TemperatureProperties = struct(
+    "zes_temp_properties_t",
+    ("ZES_STRUCTURE_TYPE_TEMP_PROPERTIES", 0x14),
+    type=c_uint32,
+    onSubdevice=Bool,
+    subdeviceId=c_uint32,
+    maxTemperature=c_double,
+    isCriticalTempSupported=Bool,
+    isThreshold1Supported=Bool,
+    isThreshold2Supported=Bool,
+)
+PciStats = struct(
+    "zes_pci_stats_t",
+    None,
+    timestamp=c_uint64,
+    replayCounter=c_uint64,
+    packetCounter=c_uint64,
+    rxCounter=c_uint64,
+    txCounter=c_uint64,
+    speed=BusSpeed,
 )

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.run import ask
-from ur_adapters.linux.machine import read_gpus
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import PciAddress
+from ur_py.kernel.gpus import read_gpus
+from ur_py.kernel.sysroot import Sysroot
 
 pytestmark = pytest.mark.hardware
 

@@ -13,9 +13,9 @@ from tests.machines.tree import OTHER_KINDS, write_machine
 from ur_adapters._amd import kernel as amd
 from ur_adapters._amd import kfd
 from ur_adapters._amd.uuids import parse_unique_id, uuid_of, vendor_uuid_of
-from ur_adapters.linux.machine import read_gpus
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info import PciAddress, UnsupportedInfoError, Uuid
+from ur_py.kernel.gpus import read_gpus
+from ur_py.kernel.sysroot import Sysroot
 
 CARD = "0000:0a:00.0"
 NO_MODE = {"files": {"current_compute_partition": None}}

@@ -8,9 +8,9 @@ from tests.machines.tree import partitioned_machine, write_machine
 from tests.rig import on_amd
 from tests.support.oracles import DATA, need_capture, need_program
 from tests.support.run import ask, run
-from ur_adapters.linux.machine import read_gpus
-from ur_py.adapter.sysroot import Sysroot
 from ur_py.info.cpulist import parse_cpulist
+from ur_py.kernel.gpus import read_gpus
+from ur_py.kernel.sysroot import Sysroot
 
 ANSWERS = """
 from ur_adapters.linux.table import DEVICE_TABLE
@@ -169,7 +169,7 @@ def test_real_hip_prints_the_addresses_that_are_located(tmp_path):
     script = """
     import ctypes
     from ur_adapters._amd.kfd import locate
-    from ur_py.adapter.sysroot import Sysroot
+    from ur_py.kernel.sysroot import Sysroot
     hip = ctypes.CDLL("libamdhip64.so")
     count, text = ctypes.c_int(), ctypes.create_string_buffer(32)
     assert hip.hipGetDeviceCount(ctypes.byref(count)) == 0

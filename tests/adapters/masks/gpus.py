@@ -3,8 +3,8 @@
 import json
 
 from tests.support.oracles import DATA
-from ur_py.adapter.machine import KernelGpu
 from ur_py.info import PciAddress, Uuid
+from ur_py.kernel.gpus import KernelGpu
 
 
 def cases(name):

@@ -14,10 +14,11 @@ from tests.support.run import ask, merge, run, urinfo
 GPU = {"address": "0000:c1:00.0", "uuid": bytes(range(16))}
 NAMES = {vendor: vendor.upper() for vendor in opencl.VENDORS}
 LIST = """
+from ur_py.device.objects import platforms_of
 show({
     "state": adapter("opencl").state,
     "reason": adapter("opencl").reason,
-    "platforms": [query_info(p, PlatformInfo.NAME) for p in adapter("opencl")._platforms()],
+    "platforms": [query_info(p, PlatformInfo.NAME) for p in platforms_of(adapter("opencl"))],
 })
 """
 WITHOUT_PYOPENCL = "import sys; sys.modules['pyopencl'] = None\n"

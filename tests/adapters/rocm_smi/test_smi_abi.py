@@ -9,7 +9,7 @@ import pytest
 from tests.rig import rocm_root
 from tests.support.compiler import assert_matches_header, c_values, struct_layout
 from tests.support.oracles import need_path
-from ur_adapters.rocm_smi import abi
+from ur_adapters.rocm_smi import abi, sensors
 from ur_adapters.rocm_smi.library import AMD_SMI_NAMES, AmdSmi, RocmSmi
 
 THROTTLE = abi.Metrics.indep_throttle_status
@@ -18,9 +18,9 @@ THROTTLE = abi.Metrics.indep_throttle_status
 def test_rocm_smis_header():
     ours = struct_layout("rsmi_frequencies_t", abi.Frequencies) | RocmSmi.no_answer
     ours |= {
-        "RSMI_MEM_TYPE_VRAM": abi.MEM_TYPE_VRAM,
-        "RSMI_CLK_TYPE_SYS": abi.CLK_TYPE_SYS,
-        "RSMI_CLK_TYPE_MEM": abi.CLK_TYPE_MEM,
+        "RSMI_MEM_TYPE_VRAM": sensors.RSMI_MEM_TYPE_VRAM,
+        "RSMI_CLK_TYPE_SYS": sensors.RSMI_CLK_TYPE_SYS,
+        "RSMI_CLK_TYPE_MEM": sensors.RSMI_CLK_TYPE_MEM,
         "offsetof(rsmi_gpu_metrics_t, indep_throttle_status)": THROTTLE.offset,
         "sizeof(((rsmi_gpu_metrics_t *)0)->indep_throttle_status)": THROTTLE.size,
     }
@@ -39,8 +39,9 @@ def amd(request):
 
 def test_amd_smis_constants(amd):
     assert {name: amd[name] for name in AmdSmi.no_answer} == AmdSmi.no_answer
-    for name in ("MEM_TYPE_VRAM", "CLK_TYPE_SYS", "CLK_TYPE_MEM", "AMDSMI_INIT_AMD_GPUS"):
-        assert amd.get(f"AMDSMI_{name}", amd.get(name)) == getattr(abi, name)
+    for name in ("MEM_TYPE_VRAM", "CLK_TYPE_SYS", "CLK_TYPE_MEM"):
+        assert amd.get(f"AMDSMI_{name}", amd.get(name)) == getattr(sensors, f"RSMI_{name}")
+    assert amd["AMDSMI_INIT_AMD_GPUS"] == abi.AMDSMI_INIT_AMD_GPUS
 
 
 def test_amd_smis_structs(amd):

@@ -1,3 +1,0 @@
-"""The names in `native_info` that are equal on like nodes, for `urinfo diff` to compare."""
-
-SETTINGS = ("vbios_version", "memory_partition")

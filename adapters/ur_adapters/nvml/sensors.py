@@ -1,0 +1,214 @@
+"""NVML's readings, for its keys and its events. Names and units are PAPI's, where it has them."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from ctypes import CDLL, byref, c_uint, c_ulonglong, sizeof
+from functools import cache, cached_property, partial
+from typing import Any
+
+from ur_adapters.nvml.driver import FUNCTION_NOT_FOUND, LIBRARY, Gpu, call_error, unless_no_answer
+from ur_adapters.nvml.gpm import Gpm
+from ur_py.adapter.library import open_library
+from ur_py.adapter.sensors import Reader, Sensor, Total
+from ur_py.info import DeviceInfo as Key
+from ur_py.info import ThrottleReason, UnsupportedInfoError
+
+# The member of nvmlValue_t for each nvmlValueType_t.
+VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
+
+# nvmlClocksEventReason*. Any other bit is ThrottleReason.OTHER.
+EVENT_REASONS = {
+    "GpuIdle": (0x01, 0),  # nothing holds an idle GPU back
+    "ApplicationsClocksSetting": (0x02, ThrottleReason.SW_RANGE),
+    "SwPowerCap": (0x04, ThrottleReason.POWER_CAP),
+    "SwThermalSlowdown": (0x20, ThrottleReason.THERMAL_LIMIT),
+    "HwThermalSlowdown": (0x40, ThrottleReason.THERMAL_LIMIT),
+    "HwPowerBrakeSlowdown": (0x80, ThrottleReason.PSU_ALERT),
+}
+
+GPM_METRICS = {
+    "GRAPHICS_UTIL": ("%", "Time in which any compute or graphics work was active"),
+    "SM_UTIL": ("%", "SMs that were busy"),
+    "SM_OCCUPANCY": ("%", "Active warps, against the most that fit"),
+    "INTEGER_UTIL": ("%", "Time that SMs spent on integer operations"),
+    "ANY_TENSOR_UTIL": ("%", "Time that SMs spent on any tensor operation"),
+    "DFMA_TENSOR_UTIL": ("%", "Time that SMs spent on DFMA tensor operations"),
+    "HMMA_TENSOR_UTIL": ("%", "Time that SMs spent on HMMA tensor operations"),
+    "IMMA_TENSOR_UTIL": ("%", "Time that SMs spent on IMMA tensor operations"),
+    "FP64_UTIL": ("%", "Time that SMs spent on FP64 outside the tensor cores"),
+    "FP32_UTIL": ("%", "Time that SMs spent on FP32 outside the tensor cores"),
+    "FP16_UTIL": ("%", "Time that SMs spent on FP16 outside the tensor cores"),
+    "DRAM_BW_UTIL": ("%", "Memory bandwidth in use, against its peak"),
+    "PCIE_TX_PER_SEC": ("MiB/s", "PCIe traffic from the GPU"),
+    "PCIE_RX_PER_SEC": ("MiB/s", "PCIe traffic to the GPU"),
+    "NVLINK_TOTAL_TX_PER_SEC": ("MiB/s", "NVLink traffic from the GPU, on all links"),
+    "NVLINK_TOTAL_RX_PER_SEC": ("MiB/s", "NVLink traffic to the GPU, on all links"),
+}
+
+
+@cache
+def _library() -> CDLL:
+    return open_library([LIBRARY])
+
+
+class Subject:
+    """One card or MIG slice. Only memory and GPM are a slice's own; the rest is its card's."""
+
+    def __init__(self, gpu: Gpu, cleanup: ExitStack) -> None:
+        self.gpu, self._cleanup = gpu, cleanup
+        self.nvml = gpu.driver.binding
+
+    def bind(self, function: str, gpu: Gpu, result: Any, member: str, *constants: str) -> Reader:
+        """A reader that calls the library directly, as the binding would be most of the cost."""
+        arguments = gpu.handle(), *(getattr(self.nvml, name) for name in constants), byref(result)
+        call, failure = getattr(_library(), function, None), self.nvml.NVMLError
+        if call is None:
+            raise failure(FUNCTION_NOT_FOUND)
+
+        def read() -> Any:
+            if code := call(*arguments):
+                raise failure(code)
+            return getattr(result, member)
+
+        return read
+
+    @cached_property
+    def gpm(self) -> Gpm:
+        return Gpm(self.gpu, list(GPM_METRICS), self._cleanup)
+
+
+Opener = Callable[[Subject], Reader]
+
+
+def call(function: str, *constants: str, c_type: Any = c_uint) -> Opener:
+    return lambda subject: subject.bind(function, subject.gpu.card, c_type(), "value", *constants)
+
+
+def total(function: str, c_type: Any) -> Opener:
+    open_counter: Any = call(function, c_type=c_type)
+    return lambda subject: Total(open_counter(subject), 8 * sizeof(c_type))
+
+
+def utilization(member: str) -> Opener:
+    return lambda subject: subject.bind(
+        "nvmlDeviceGetUtilizationRates",
+        subject.gpu.card,
+        subject.nvml.c_nvmlUtilization_t(),
+        member,
+    )
+
+
+def memory(member: str) -> Opener:
+    return lambda subject: subject.bind(MEMORY, subject.gpu, subject.nvml.c_nvmlMemory_t(), member)
+
+
+def power_bound(place: int) -> Opener:
+    return lambda subject: lambda: subject.gpu.card.ask(POWER_BOUNDS)[place]
+
+
+def field(name: str, scope: str | None = None) -> Opener:
+    def open_field(subject: Subject) -> Reader:
+        nvml, card = subject.nvml, subject.gpu.card.handle()
+        wanted = [(getattr(nvml, name), getattr(nvml, scope) if scope else 0)]
+
+        def read() -> Any:
+            found = nvml.nvmlDeviceGetFieldValues(card, wanted)[0]
+            if found.nvmlReturn:
+                raise nvml.NVMLError(found.nvmlReturn)
+            return getattr(found.value, VALUE_MEMBERS[found.valueType])
+
+        return read
+
+    return open_field
+
+
+def gpm(metric: str) -> Opener:
+    return lambda subject: partial(subject.gpm.read, metric)
+
+
+def throttle_reasons(gpu: Gpu) -> int:
+    try:
+        bits = gpu.card.ask("nvmlDeviceGetCurrentClocksEventReasons")
+    except UnsupportedInfoError:  # its name before driver 535
+        bits = gpu.card.ask("nvmlDeviceGetCurrentClocksThrottleReasons")
+    reasons = 0
+    for bit, reason in EVENT_REASONS.values():
+        if bits & bit:
+            reasons |= int(reason)
+            bits ^= bit
+    return reasons | int(ThrottleReason.OTHER) if bits else reasons
+
+
+CLOCK, MAX_CLOCK = "nvmlDeviceGetClockInfo", "nvmlDeviceGetMaxClockInfo"
+PCIE = "nvmlDeviceGetPcieThroughput"
+MEMORY, FAN = "nvmlDeviceGetMemoryInfo", "nvmlDeviceGetFanSpeed"
+POWER_BOUNDS = "nvmlDeviceGetPowerManagementLimitConstraints"
+
+# fmt: off
+SENSORS = (
+    Sensor("gpu_utilization", "%", "Time with a kernel running, over the driver's last period",
+        utilization("gpu")),
+    Sensor("memory_utilization", "%", "Time with memory being read or written, over that period",
+        utilization("memory")),
+    Sensor("total_memory", "B", "Installed memory",
+        memory("total"), key=Key.GLOBAL_MEM_SIZE, source=MEMORY, is_card_wide=False),
+    Sensor("allocated_memory", "B", "Memory in use, with the driver's own share",
+        memory("used"), is_card_wide=False),
+    Sensor("unallocated_memory", "B", "Free memory",
+        memory("free"), key=Key.GLOBAL_MEM_FREE, source=MEMORY, is_card_wide=False),
+    Sensor("power", "mW", "Power of the whole board; a one-second mean on most GPUs since Ampere",
+        call("nvmlDeviceGetPowerUsage")),
+    Sensor("gpu_inst_power", "mW", "Power at this instant",
+        field("NVML_FI_DEV_POWER_INSTANT", "NVML_POWER_SCOPE_GPU")),
+    Sensor("gpu_memory_avg_power", "mW", "Mean power of the memory",
+        field("NVML_FI_DEV_POWER_AVERAGE", "NVML_POWER_SCOPE_MEMORY")),
+    Sensor("power_management_limit", "mW", "Power limit",
+        call("nvmlDeviceGetPowerManagementLimit")),
+    Sensor("power_management_limit_constraint_min", "mW", "Lowest power limit that can be set",
+        power_bound(0), key=Key.MIN_POWER_LIMIT, source=POWER_BOUNDS),
+    Sensor("power_management_limit_constraint_max", "mW", "Highest power limit that can be set",
+        power_bound(1), key=Key.MAX_POWER_LIMIT, source=POWER_BOUNDS),
+    Sensor("total_energy_consumption", "mJ", "Energy used by the whole board",
+        total("nvmlDeviceGetTotalEnergyConsumption", c_ulonglong), "count"),
+    Sensor("temperature", "degC", "Temperature of the GPU",
+        call("nvmlDeviceGetTemperature", "NVML_TEMPERATURE_GPU")),
+    Sensor("memory_temperature", "degC", "Temperature of the memory",
+        field("NVML_FI_DEV_MEMORY_TEMP")),
+    Sensor("fan_speed", "%", "Fan speed, against its highest",
+        call(FAN), key=Key.FAN_SPEED, source=FAN),
+    Sensor("pstate", None, "Performance state, from 0 (fastest) to 15",
+        call("nvmlDeviceGetPerformanceState")),
+    Sensor("graphics_clock", "MHz", "Graphics clock", call(CLOCK, "NVML_CLOCK_GRAPHICS")),
+    Sensor("sm_clock", "MHz", "SM clock", call(CLOCK, "NVML_CLOCK_SM")),
+    Sensor("memory_clock", "MHz", "Memory clock", call(CLOCK, "NVML_CLOCK_MEM")),
+    Sensor("graphics_max_clock", "MHz", "Highest graphics clock",
+        call(MAX_CLOCK, "NVML_CLOCK_GRAPHICS")),
+    Sensor("sm_max_clock", "MHz", "Highest SM clock",
+        call(MAX_CLOCK, "NVML_CLOCK_SM"), key=Key.MAX_CLOCK_FREQUENCY, source=MAX_CLOCK),
+    Sensor("memory_max_clock", "MHz", "Highest memory clock",
+        call(MAX_CLOCK, "NVML_CLOCK_MEM"), key=Key.MEMORY_CLOCK_RATE, source=MAX_CLOCK),
+    Sensor(None, None, "What holds the clocks down",
+        lambda subject: partial(throttle_reasons, subject.gpu),
+        key=Key.CURRENT_CLOCK_THROTTLE_REASONS, source="nvmlDeviceGetCurrentClocksEventReasons"),
+    Sensor("pcie_tx_throughput", "KB/s", "PCIe traffic from the GPU, over a reading of 20 ms",
+        call(PCIE, "NVML_PCIE_UTIL_TX_BYTES")),
+    Sensor("pcie_rx_throughput", "KB/s", "PCIe traffic to the GPU, over a reading of 20 ms",
+        call(PCIE, "NVML_PCIE_UTIL_RX_BYTES")),
+    Sensor("pcie_replay_counter", None, "PCIe packets that were sent again",
+        total("nvmlDeviceGetPcieReplayCounter", c_uint), "count"),
+    *(
+        Sensor(f"gpm_{metric.lower()}", unit, f"{description}, since the last reading",
+            gpm(metric), is_card_wide=False)
+        for metric, (unit, description) in GPM_METRICS.items()
+    ),
+)
+# fmt: on
+
+
+def read_once(sensor: Sensor, gpu: Gpu) -> object:
+    """One reading, for a key. It fails in the same words as a key that `Gpu.ask` answers."""
+    try:
+        with ExitStack() as cleanup:
+            return sensor.open(Subject(gpu, cleanup))()
+    except gpu.driver.binding.NVMLError as error:
+        raise unless_no_answer(sensor.source, call_error(sensor.source, error)) from error

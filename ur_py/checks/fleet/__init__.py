@@ -1,0 +1,1 @@
+"""`urinfo diff`: which nodes' snapshots are unlike the rest."""

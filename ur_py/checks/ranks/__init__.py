@@ -1,0 +1,1 @@
+"""`urinfo ranks`: what each rank of a job sees, and what is misplaced."""

@@ -1,0 +1,80 @@
+"""Bring every rank's view to rank 0, through mpi4py."""
+
+import os
+import signal
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import attrs
+
+from ur_py.checks.ranks.probe import RankView, view_of_this_rank
+from ur_py.info import InvalidValueError
+from ur_py.info.cpulist import format_cpulist
+from ur_py.placement.launchers import SLURM, TORCHRUN, launcher_of
+
+# Where each launcher says how many ranks it started. PALS tells only of the node. Slurm's
+# SLURM_NTASKS is also set in a batch script, which is one process.
+_JOB_SIZES = {
+    TORCHRUN: "WORLD_SIZE",
+    "Open MPI": "OMPI_COMM_WORLD_SIZE",
+    "PALS": "PALS_LOCAL_SIZE",
+    "Flux": "FLUX_JOB_SIZE",
+    SLURM: "SLURM_STEP_NUM_TASKS",
+}
+_PMI_SIZE = "PMI_SIZE"  # MPICH and its kin
+# MPICH's launcher lets ranks wait for ever for one that has left before MPI_Init, as one without
+# mpi4py must. It ends the job once a rank dies of a signal. This is ample for the largest jobs.
+START_SECONDS = 300
+
+
+def _load(module: str) -> Any:
+    try:
+        with warnings.catch_warnings():
+            # mpi4py suspects a foreign launcher; the size of the job settles it.
+            warnings.filterwarnings("ignore", "suspicious MPI execution environment")
+            return import_module(module)
+    except (ImportError, OSError, RuntimeError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "mpi4py":
+            raise InvalidValueError("ranks needs mpi4py: pip install 'ur_py[mpi]'") from None
+        cause = "; ".join(str(error).splitlines()[:2])
+        raise InvalidValueError(
+            f"mpi4py cannot load MPI ({cause}): put your MPI's library on LD_LIBRARY_PATH"
+        ) from None
+
+
+def _refuse_false_job_of_one(library: str) -> None:
+    """An MPI that does not understand its launcher starts each rank as a job of its own."""
+    variable = _JOB_SIZES.get(launcher_of(os.environ) or "", _PMI_SIZE)
+    declared = os.environ.get(variable, "").strip()
+    if declared.isdecimal() and declared.lstrip("0") not in ("", "1"):
+        name = " ".join(library.strip("\0").partition("\n")[0].partition(",")[0].split())
+        raise InvalidValueError(
+            f"MPI sees a job of one rank, but {variable} is {declared}: mpi4py uses {name}, which "
+            "does not fit this launcher; use that MPI's launcher, or an mpi4py built for yours"
+        )
+
+
+def gather_views(
+    timeout: float, trace: Callable[[str], None] | None = None
+) -> list[RankView] | None:
+    """All views in the order of the ranks, on rank 0. The others get None."""
+    settings = _load("mpi4py").rc  # this loads no MPI library yet
+    settings.threads = False
+    view = view_of_this_rank(timeout, trace)  # first, as a fork after MPI_Init is unsafe
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(round(timeout) + START_SECONDS)
+    try:
+        mpi = _load("mpi4py.MPI")
+    finally:
+        signal.alarm(0)
+    try:
+        if mpi.COMM_WORLD.size == 1:
+            _refuse_false_job_of_one(mpi.Get_library_version())
+        # MVAPICH binds a rank only in MPI_Init.
+        view = attrs.evolve(view, cpus=format_cpulist(os.sched_getaffinity(0)))
+        views: list[RankView] | None = mpi.COMM_WORLD.gather(view)
+        return views
+    finally:
+        mpi.Finalize()

@@ -1,0 +1,145 @@
+"""Judge a whole job from its ranks' views. Like nodes are judged once."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+import attrs
+
+from ur_py.checks.census import HOST, Census, Facts, Topic
+from ur_py.checks.differences import differences
+from ur_py.checks.host_ranges import host_ranges, in_host_order
+from ur_py.checks.ranks.faults import NOTES, card_of, node_gpus, remarks
+from ur_py.checks.ranks.probe import RankView
+from ur_py.info.cpulist import parse_cpulist
+
+
+@attrs.frozen
+class Block:
+    """Nodes whose ranks are placed alike. `ranks` holds those of each node, in the same order."""
+
+    hosts: str
+    nodes: list[str]
+    ranks: list[list[int]]
+    same_addresses: bool
+
+
+@attrs.frozen
+class JobFinding:
+    code: str
+    hosts: str
+    ranks: list[int]
+    cause: str
+
+
+@attrs.frozen
+class JobReport:
+    blocks: list[Block]
+    findings: list[JobFinding]
+    notes: list[JobFinding]
+
+
+def _shape(views: Sequence[RankView]) -> tuple[Hashable, tuple[str, ...]]:
+    """All that a node's remarks rest on, with its cards numbered, and the cards' addresses."""
+    cards: dict[str, int] = {}
+
+    def numbered(gpu: str) -> tuple[int, str]:
+        address, _, partition = gpu.partition("/")
+        return cards.setdefault(address, len(cards)), partition
+
+    gpus = [
+        (numbered(g.id), g.vendor_id, g.numa_node, g.near, g.is_usable) for g in node_gpus(views)
+    ]
+    rows = [
+        (
+            v.cpus,
+            v.gpus is None,
+            tuple(map(numbered, v.gpus or ())),
+            v.predicted,
+            v.problem,
+            v.cpuset,
+            v.cores,
+        )
+        for v in views
+    ]
+    return (tuple(gpus), tuple(rows)), tuple(cards)
+
+
+def _one_or_all(values: set[Hashable]) -> Hashable:
+    return next(iter(values)) if len(values) == 1 else tuple(sorted(values, key=str))
+
+
+def _placement_facts(views: Sequence[RankView]) -> Facts:
+    """Which CPUs and GPUs a job was granted may differ from node to node; how many should not."""
+    facts: dict[str, Hashable] = {"ranks": len(views)}
+    facts["CPUs per rank"] = _one_or_all({len(parse_cpulist(view.cpus)) for view in views})
+    if cores := max(view.cores for view in views):
+        facts["cores"] = cores.count(" ") + 1
+    if counts := {len(view.gpus) for view in views if view.gpus is not None}:
+        facts["GPUs per rank"] = _one_or_all(set(counts))
+        facts["GPU cards"] = len({card_of(gpu.id) for gpu in node_gpus(views)})
+    return {Topic("node"): facts}
+
+
+def _gpu_facts(views: Sequence[RankView]) -> Facts:
+    values: dict[tuple[str, str], set[Hashable]] = {}
+    for backend, key, value in (trait for view in views for trait in view.traits):
+        values.setdefault((backend, key), set()).add(value)
+    facts: dict[Topic, dict[str, Hashable]] = {}
+    for (backend, key), found in sorted(values.items()):
+        # An APU's memory is the host's, and like nodes differ a little in that.
+        is_size = key == "GLOBAL_MEM_SIZE"
+        stated = min(size for size in found if isinstance(size, int)) if is_size else None
+        topic = Topic("GPU", backend, is_rough=is_size)
+        facts.setdefault(topic, {})[key] = _one_or_all(found) if stated is None else stated
+    return facts
+
+
+def _odd_nodes(
+    views: Sequence[RankView], blocks: Sequence[Block]
+) -> Iterator[tuple[list[str], list[int], str]]:
+    census = Census()
+    nodes, parts = [], []
+    for block in blocks:
+        placement = _placement_facts([views[rank] for rank in block.ranks[0]])
+        for host, ranks in zip(block.nodes, block.ranks, strict=True):
+            nodes.append((host, ranks))
+            facts = {**placement, **_gpu_facts([views[rank] for rank in ranks])}
+            parts.append({HOST: census.part(facts)})
+    for deviations, members in census.groups(parts).items():
+        if deviations:
+            hosts = [nodes[member][0] for member in members]
+            ranks = [rank for member in members for rank in nodes[member][1]]
+            yield hosts, ranks, ". ".join(map(str, differences(deviations)))
+
+
+def judge_job(views: Sequence[RankView]) -> JobReport:
+    """`views` are in the order of the ranks. GPUs are told apart by host and id, never by UUID."""
+    ranks_on: dict[str, list[int]] = {}
+    for rank, view in enumerate(views):
+        ranks_on.setdefault(view.host, []).append(rank)
+    alike: dict[Hashable, tuple[list[str], set[tuple[str, ...]]]] = {}
+    for host in in_host_order(ranks_on):
+        shape, addresses = _shape([views[rank] for rank in ranks_on[host]])
+        hosts, layouts = alike.setdefault(shape, ([], set()))
+        hosts.append(host)
+        layouts.add(addresses)
+    blocks = [
+        Block(host_ranges(hosts), hosts, [ranks_on[host] for host in hosts], len(layouts) == 1)
+        for hosts, layouts in alike.values()
+    ]
+    said: dict[tuple[str, str], tuple[list[str], list[int]]] = {}
+    for block in blocks:
+        for remark in remarks([views[rank] for rank in block.ranks[0]]):
+            cause = remark.cause
+            if not block.same_addresses and remark.code in ("shared_gpu", "far_from_gpu"):
+                cause += f" (addresses as on {block.nodes[0]})"
+            hosts, ranks = said.setdefault((remark.code, cause), ([], []))
+            hosts += block.nodes
+            ranks += [own[local] for own in block.ranks for local in remark.ranks]
+    for hosts, ranks, cause in _odd_nodes(views, blocks):
+        said["odd_node", cause] = hosts, ranks
+    found = [
+        JobFinding(code, host_ranges(hosts), sorted(ranks), cause)
+        for (code, cause), (hosts, ranks) in said.items()
+    ]
+    notes = [each for each in found if each.code in NOTES]
+    return JobReport(blocks, [each for each in found if each.code not in NOTES], notes)

@@ -1,0 +1,1 @@
+"""Which GPUs a machine has, and which of them each backend lists."""

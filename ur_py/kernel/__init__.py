@@ -1,0 +1,1 @@
+"""What sysfs, procfs and /dev say. Nothing here loads a driver."""

@@ -1,0 +1,1 @@
+"""Child processes with deadlines, and running or becoming a user's command."""

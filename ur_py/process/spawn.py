@@ -1,0 +1,66 @@
+"""Run a function in a fresh interpreter, which can fork although the caller cannot."""
+
+import marshal
+import os
+import signal
+import subprocess
+import sys
+from typing import Any
+
+from ur_py import info, registry
+from ur_py.info import AdapterError, UrError
+
+_START_SECONDS = 20  # an interpreter can start slowly on a parallel file system
+# It imports only built-in modules until it has our path, so the working directory shadows none.
+_BOOTSTRAP = (
+    "import marshal, sys; request = marshal.loads(sys.stdin.buffer.read());"
+    "sys.path[:] = request[0]; from ur_py.process.spawn import serve; serve(*request[1:])"
+)
+_MARK = b"\0ur_py\0"  # whatever a site's start-up files print comes before it
+
+
+def serve(location: str, arguments: list[Any]) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the children are cleaned up
+    reply: tuple[Any, str | None, str | None]
+    try:
+        reply = (registry.resolve(location)(*arguments), None, None)
+    except UrError as error:
+        reply = (None, type(error).__name__, str(error))
+    sys.stdout.flush()
+    with open(1, "wb", closefd=False) as pipe:
+        pipe.write(_MARK + marshal.dumps(reply))
+    os._exit(0)
+
+
+def call_in_fresh_process(location: str, arguments: list[Any], seconds: float) -> Any:
+    """Call `module:function` with plain data. It is expected to need at most `seconds`."""
+    request = marshal.dumps(([str(folder) for folder in sys.path], location, arguments))
+    pipe = subprocess.PIPE
+    try:
+        command = [sys.executable, "-c", _BOOTSTRAP]
+        # Not the C environment, which a driver in this process may have spoiled.
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ)
+    except (OSError, TypeError) as error:
+        raise AdapterError(f"cannot start {sys.executable!a} to probe in: {error}") from error
+    with process:
+        try:
+            output, complaints = process.communicate(request, seconds + _START_SECONDS)
+        except BaseException as error:
+            process.terminate()
+            try:
+                process.wait(2)
+            except subprocess.TimeoutExpired:
+                process.kill()
+            if isinstance(error, subprocess.TimeoutExpired):
+                raise AdapterError("the probing process ran past its deadline") from None
+            raise
+    try:
+        result, error_name, cause = marshal.loads(output.partition(_MARK)[2])
+    except EOFError:
+        last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2]
+        raise AdapterError(
+            f"the probing process died ({process.returncode}): {last_words}"
+        ) from None
+    if error_name:
+        raise getattr(info, error_name, AdapterError)(cause)
+    return result

@@ -1,0 +1,224 @@
+"""One record for each built-in vendor and backend.
+
+A location is `module:name`, and is imported only when it is needed. So this file imports nothing
+of ours, and a machine pays only for the vendors that it has.
+"""
+
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any, Literal, NamedTuple
+
+ENTRY_POINT_GROUP = "ur_py.adapters"
+KERNEL_BACKEND = "linux"
+HOST_BACKEND = "native_cpu"
+SELECTOR_VARIABLE = "ONEAPI_DEVICE_SELECTOR"
+# Takes the path of a snapshot file and returns its Origin.
+SNAPSHOT_READER = "ur_py.snapshot:load_origin"
+
+
+class BackendRecord(NamedTuple):
+    name: str
+    kind: Literal["compute", "system"]
+    adapter: str
+    # Its counter components: the name that starts their events (`nvml:::power`), and the class.
+    components: tuple[tuple[str, str], ...] = ()
+    # The module with its table for `urinfo metadata`.
+    metadata: str | None = None
+
+
+class Vendor(NamedTuple):
+    name: str
+    title: str
+    pci_id: int
+    # The first is its runtime: the backend that programs compute through.
+    backends: tuple[BackendRecord, ...]
+    # The first is the mask that all its compute APIs obey.
+    mask_variables: tuple[str, ...]
+    mask_rule: str
+    # Takes a Sysroot and the vendor's PCI functions, and returns their GpuFiles.
+    gpu_reader: str
+    kernel_drivers: tuple[str, ...]
+    # A folder of its kernel driver, which may show GPUs that the PCI bus does not.
+    kernel_folder: str | None = None
+    # Device nodes that lead to its GPUs where no kernel file describes them.
+    indirect_nodes: tuple[str, ...] = ()
+    # Takes a Sysroot and returns the CardLinks that its kernel driver knows.
+    link_reader: str | None = None
+    # A Runtime, which tells whether this process has started the runtime.
+    runtime_state: str = "ur_py.adapter.protocol:Runtime"
+    # A Declared: how its APIs are known to differ, and what like nodes have in common.
+    declared: str | None = None
+
+    @property
+    def runtime(self) -> str:
+        return self.backends[0].name
+
+
+_WSL = "/dev/dxg"
+
+# AMD's exposure depends on what NVIDIA's has set, as HIP also reads CUDA_VISIBLE_DEVICES.
+_VENDORS = (
+    Vendor(
+        name="nvidia",
+        title="NVIDIA",
+        pci_id=0x10DE,
+        backends=(
+            BackendRecord(
+                "cuda",
+                "compute",
+                "ur_adapters.cuda.adapter:CudaAdapter",
+                components=(("cuda", "ur_adapters.cuda.counters:CudaComponent"),),
+                metadata="ur_adapters.cuda.metadata",
+            ),
+            BackendRecord(
+                "nvml",
+                "system",
+                "ur_adapters.nvml.adapter:NvmlAdapter",
+                components=(("nvml", "ur_adapters.nvml.counters:NvmlComponent"),),
+            ),
+        ),
+        mask_variables=("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"),
+        mask_rule="ur_adapters._nvidia.masks:RULE",
+        gpu_reader="ur_adapters._nvidia.kernel:find_gpus",
+        kernel_drivers=("nvidia",),
+        kernel_folder="/proc/driver/nvidia/gpus",
+        indirect_nodes=(_WSL, "/dev/nvgpu"),  # the second is a Jetson's
+        runtime_state="ur_adapters._nvidia.runtime:CudaRuntime",
+        declared="ur_adapters._nvidia.declared:DECLARED",
+    ),
+    Vendor(
+        name="amd",
+        title="AMD",
+        pci_id=0x1002,
+        backends=(
+            BackendRecord(
+                "hip",
+                "compute",
+                "ur_adapters.hip.adapter:HipAdapter",
+                metadata="ur_adapters.hip.metadata",
+            ),
+            BackendRecord(
+                "hsa",
+                "system",
+                "ur_adapters.hsa.adapter:HsaAdapter",
+                components=(
+                    ("rocm", "ur_adapters.hsa.counters:RocmComponent"),
+                    ("rocp_sdk", "ur_adapters.hsa.counters:RocpSdkComponent"),
+                ),
+            ),
+            BackendRecord(
+                "rocm_smi",
+                "system",
+                "ur_adapters.rocm_smi.adapter:RocmSmiAdapter",
+                components=(("rocm_smi", "ur_adapters.rocm_smi.counters:RocmSmiComponent"),),
+            ),
+        ),
+        mask_variables=("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"),
+        mask_rule="ur_adapters._amd.masks:RULE",
+        gpu_reader="ur_adapters._amd.kernel:find_gpus",
+        kernel_drivers=("amdgpu",),
+        kernel_folder="/sys/devices/virtual/kfd",
+        indirect_nodes=(_WSL,),
+        link_reader="ur_adapters._amd.xgmi:read_links",
+        runtime_state="ur_adapters._amd.runtime:HipRuntime",
+        declared="ur_adapters._amd.declared:DECLARED",
+    ),
+    Vendor(
+        name="intel",
+        title="Intel",
+        pci_id=0x8086,
+        backends=(
+            BackendRecord(
+                "level_zero",
+                "compute",
+                "ur_adapters.level_zero.adapter:LevelZeroAdapter",
+                metadata="ur_adapters.level_zero.metadata",
+            ),
+            BackendRecord(
+                "sysman",
+                "system",
+                "ur_adapters.sysman.adapter:SysmanAdapter",
+                components=(("sysman", "ur_adapters.sysman.counters:SysmanComponent"),),
+            ),
+        ),
+        mask_variables=(
+            "ZE_AFFINITY_MASK",
+            "ZE_FLAT_DEVICE_HIERARCHY",
+            "ZE_ENABLE_PCI_ID_DEVICE_ORDER",
+        ),
+        mask_rule="ur_adapters._intel.masks:RULE",
+        gpu_reader="ur_adapters._intel.kernel:find_gpus",
+        kernel_drivers=("i915", "xe"),
+        indirect_nodes=(_WSL,),
+        declared="ur_adapters._intel.declared:DECLARED",
+    ),
+)
+_OF_ANY_VENDOR = (
+    BackendRecord(
+        "opencl",
+        "compute",
+        "ur_adapters.opencl.adapter:OpenClAdapter",
+        metadata="ur_adapters.opencl.metadata",
+    ),
+    BackendRecord(HOST_BACKEND, "compute", "ur_adapters.native_cpu.adapter:NativeCpuAdapter"),
+    BackendRecord(KERNEL_BACKEND, "system", "ur_adapters.linux.adapter:LinuxAdapter"),
+)
+
+VENDORS = {vendor.pci_id: vendor for vendor in _VENDORS}
+_VENDOR_OF = {backend.name: vendor for vendor in _VENDORS for backend in vendor.backends}
+_RECORDS = {
+    backend.name: backend
+    for backends in (*(vendor.backends for vendor in _VENDORS), _OF_ANY_VENDOR)
+    for backend in backends
+}
+
+
+def _then_the_rest(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*names, *_RECORDS]))
+
+
+# Programs depend on the next four orders, so each is written out. A new backend comes last in
+# each by itself, and `*` does not cover it.
+_COMPUTE = ("cuda", "hip", "level_zero", "opencl", HOST_BACKEND)
+_SYSTEM = (KERNEL_BACKEND, "nvml", "hsa", "rocm_smi", "sysman")
+# What `*` stands for in a selector, and so what `get_devices()` lists.
+WILDCARD = _COMPUTE
+# In the order of `get_adapters`, which `urinfo -v` numbers.
+BACKENDS = {name: _RECORDS[name] for name in _then_the_rest([*_COMPUTE, *_SYSTEM])}
+# Where `get_device` looks for an address or a UUID.
+COMPUTE_FIRST = _then_the_rest([*_COMPUTE, *_SYSTEM])
+# Where a GPU is looked for whatever the masks say. The kernel's files cost least.
+KERNEL_FIRST = _then_the_rest([*_SYSTEM, *_COMPUTE])
+
+SYSTEM_BACKENDS = tuple(name for name in KERNEL_FIRST if BACKENDS[name].kind == "system")
+COMPONENTS = dict(pair for backend in BACKENDS.values() for pair in backend.components)
+ALL_MASK_VARIABLES = (*(n for vendor in _VENDORS for n in vendor.mask_variables), SELECTOR_VARIABLE)
+
+
+def resolve(location: str) -> Any:
+    """Import what a location names."""
+    module, _, name = location.partition(":")
+    return getattr(import_module(module), name)
+
+
+def vendor_of(backend: str) -> Vendor | None:
+    """The vendor of a built-in backend that serves only one."""
+    return _VENDOR_OF.get(backend)
+
+
+def serves(backend: str, vendor_id: int | None) -> bool:
+    """Whether a backend may list the GPUs of a PCI vendor. Any may, if the vendor is unknown."""
+    vendor = vendor_of(backend)
+    return vendor is None or vendor_id in (None, vendor.pci_id)
+
+
+def vendor_titles() -> str:
+    """`NVIDIA, AMD or Intel`, for a message."""
+    *others, last = (vendor.title for vendor in _VENDORS)
+    return f"{', '.join(others)} or {last}"
+
+
+def mask_environment() -> dict[str, str]:
+    """The mask variables that are set in this process."""
+    return {name: os.environ[name] for name in ALL_MASK_VARIABLES if name in os.environ}
