@@ -9,19 +9,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ur_py import registry
-from ur_py.adapter.protocol import (
-    API_VERSION,
-    AbsentError,
-    AnswerKind,
-    BaseAdapter,
-    Listing,
-    Source,
-    Sourced,
-)
+from ur_py.adapter.protocol import API_VERSION, AbsentError, BaseAdapter, Listing, Sourced
 from ur_py.info import AdapterError, DeviceInfo, PlatformInfo, UnsupportedInfoError, UrError
 from ur_py.info.coerce import coerce
 from ur_py.info.errors import describe, kind_of, with_kind
 from ur_py.info.keys import spec_of
+from ur_py.info.sources import AnswerKind, Source
 
 # Told of each start and query, for `urinfo --trace`.
 trace: Callable[[str], None] | None = None

@@ -6,38 +6,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 import attrs
 
 from ur_py.info import AdapterError, DeviceInfo, PlatformInfo, UnsupportedInfoError
+from ur_py.info.sources import documented
 
 if TYPE_CHECKING:
     from ur_py.kernel.wiring import CardLink
 
 API_VERSION = 1
 
-# How an answer came about. A borrowed one is another backend's, about the same GPU.
-AnswerKind = Literal["read", "inferred", "constant", "borrowed"]
-
 Handle = TypeVar("Handle")
-
-
-class Source(str):
-    """The text of a source, together with the kind of answer that it gives."""
-
-    kind: AnswerKind
-
-    @classmethod
-    def of_kind(cls, kind: AnswerKind, text: str) -> "Source":
-        source = cls(text)
-        source.kind = kind
-        return source
-
-
-def inferred_from(how: str) -> Source:
-    """The source of an answer that was deduced rather than read."""
-    return Source.of_kind("inferred", f"inferred: {how}")
-
-
-def documented(why: str) -> Source:
-    """The source of an answer that is a documented fact."""
-    return Source.of_kind("constant", f"constant: {why}")
 
 
 class AbsentError(AdapterError):

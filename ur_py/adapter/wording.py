@@ -8,8 +8,8 @@ later changes to our messages.
 import re
 from collections.abc import Iterable
 
-from ur_py.adapter.protocol import AnswerKind
 from ur_py.info.errors import CauseKind
+from ur_py.info.sources import AnswerKind
 
 _BORROWED = (
     r"(through )?[\w-]+:[\d.]+: |it may be [\w-]+:[\d.]+, which does not answer: "

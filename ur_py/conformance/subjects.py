@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ur_py.adapter.protocol import AnswerKind
 from ur_py.conformance.ledger import Seen
 from ur_py.conformance.report import Coverage
 from ur_py.device.objects import Device, Platform
@@ -12,6 +11,7 @@ from ur_py.device.query import CORE, find_answer
 from ur_py.info import DeviceInfo, PlatformInfo, UnsupportedInfoError, UrError
 from ur_py.info.errors import CauseKind, kind_of
 from ur_py.info.keys import Key, spec_of
+from ur_py.info.sources import AnswerKind
 from ur_py.snapshot.codec import encode
 
 _BORROWED = "another backend answers it"

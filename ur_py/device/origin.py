@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ur_py import registry
 from ur_py.adapter.loader import Loader, create_adapter, outside_adapters, process_lock
 from ur_py.device.objects import Adapter
 from ur_py.info.errors import unknown_name
 from ur_py.info.values import PADDING
-from ur_py.kernel.machine import Machine, Section
+
+if TYPE_CHECKING:
+    from ur_py.kernel.machine import Machine, Section
 
 
 class Origin:
@@ -36,11 +38,13 @@ class Origin:
     def env(self) -> dict[str, str]:
         return registry.mask_environment()
 
-    def machine(self) -> Machine:
+    def machine(self) -> "Machine":
         """The kernel's facts. For this machine, each call gives one that reads them anew."""
+        from ur_py.kernel.machine import Machine  # a program that only queries needs none
+
         return Machine()
 
-    def prefetch(self, backends: Iterable[str], sections: Iterable[Section] = ()) -> None:
+    def prefetch(self, backends: Iterable[str], sections: "Iterable[Section]" = ()) -> None:
         """Say what is about to be used, for an origin that probes those things side by side."""
 
     def holds(self, backend: str) -> bool:

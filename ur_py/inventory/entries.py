@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-import attrs
-
 from ur_py import registry
 from ur_py.info import PciAddress
 from ur_py.info.errors import short_list
@@ -17,20 +15,28 @@ from ur_py.masks.rule import Outcome
 Labels = Mapping[Label, Literal["observed", "inferred", "predicted"]]
 
 
-@attrs.define(eq=False)
 class Entry:
     """A GPU, and what the inventory knows of who can see it. `urinfo map` prints one in a row."""
 
-    gpu: Gpu
-    # None where it has no address, is a slice without a number, or could not be joined.
-    id: GpuId | None
-    vendor_id: int | None
-    labels: Labels
-    device_nodes: tuple[str, ...] | None = None
-    # Why it cannot be used or joined.
-    problem: str | None = None
-    # For each backend that would list it but for a mask or a permission, what hides it.
-    hidden: dict[str, str] = attrs.field(factory=dict)
+    def __init__(
+        self,
+        gpu: Gpu,
+        gpu_id: GpuId | None,
+        vendor_id: int | None,
+        labels: Labels,
+        device_nodes: tuple[str, ...] | None,
+        problem: str | None,
+    ) -> None:
+        self.gpu = gpu
+        # None where it has no address, is a slice without a number, or could not be joined.
+        self.id = gpu_id
+        self.vendor_id = vendor_id
+        self.labels = labels
+        self.device_nodes = device_nodes
+        # Why it cannot be used or joined.
+        self.problem = problem
+        # For each backend that would list it but for a mask or a permission, what hides it.
+        self.hidden: dict[str, str] = {}
 
     @property
     def id_or_address(self) -> str | None:
@@ -43,11 +49,12 @@ class Entry:
         return {label.backend for label in self.labels}
 
     def mark_hidden(self, outcomes: Mapping[str, Outcome]) -> None:
-        listing, names = self.backends, (str(self.id), str(self.gpu.pci_address))
+        listing = self.backends
         for backend, outcome in outcomes.items():
-            why = next(filter(None, map(outcome.hidden.get, names)), None)
-            if why and backend in registry.BACKENDS and backend not in listing:
-                self.hidden[backend] = why
+            if outcome.hidden and backend in registry.BACKENDS and backend not in listing:
+                names = str(self.id), str(self.gpu.pci_address)
+                if why := next(filter(None, map(outcome.hidden.get, names)), None):
+                    self.hidden[backend] = why
 
 
 def make_gpu(

@@ -69,14 +69,20 @@ class Inventory:
                 records[GpuId(card.address, tile)] = attrs.evolve(card, partition=tile)
         return records
 
+    @cached_property
+    def _ids(self) -> dict[str, GpuId]:
+        """The GPU ids that an `Outcome` may name, by their text. It is faster than parsing them."""
+        ids = {each for gpu_id in self.kernel_records for each in (gpu_id, gpu_id.card)}
+        return {str(gpu_id): gpu_id for gpu_id in ids}
+
     def predicted_labels(self, backend: str) -> dict[Label, GpuId]:
         """The labels that the backend would give, also to sub-devices. Empty if it is unknown."""
         outcome = self.prediction.get(backend, Outcome("unknown"))
         labels = {}
         for index, root in enumerate(outcome.gpus):
-            labels[Label(backend, (index,))] = GpuId.parse(root)
+            labels[Label(backend, (index,))] = self._ids[root]
             for number, part in enumerate(outcome.sub_devices.get(root, ())):
-                labels[Label(backend, (index, number))] = GpuId.parse(part)
+                labels[Label(backend, (index, number))] = self._ids[part]
         return labels
 
     def predicted(self, backend: str) -> GpuList:
@@ -85,7 +91,7 @@ class Inventory:
         if outcome is None:
             return GpuList("unknown", reason=f"the kernel shows no GPU of {backend}'s vendor")
         names = outcome.kept if outcome.state == "unknown" else outcome.gpus
-        return GpuList(outcome.state, tuple(map(GpuId.parse, names)), outcome.reason)
+        return GpuList(outcome.state, tuple(self._ids[name] for name in names), outcome.reason)
 
     def has_driver(self, backend: str) -> bool:
         """Start the backend, and say whether it is ready."""

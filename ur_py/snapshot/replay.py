@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ur_py.adapter.loader import Loader, TimedOutError
-from ur_py.adapter.protocol import AbsentError, BaseAdapter, Listing, Row, Source, Sourced
+from ur_py.adapter.protocol import AbsentError, BaseAdapter, Listing, Row, Sourced
 from ur_py.adapter.wording import kind_of_key_error, kind_of_source, kind_of_start_error
 from ur_py.device.objects import Adapter
 from ur_py.device.origin import Origin
@@ -20,6 +20,7 @@ from ur_py.info import (
 )
 from ur_py.info.errors import with_kind
 from ur_py.info.keys import Key, spec_of
+from ur_py.info.sources import Source
 from ur_py.kernel.machine import Machine, Section
 from ur_py.snapshot.codec import decode
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from ur_adapters._amd.uuids import uuid_of, vendor_uuid_of
 from ur_py.adapter import Row, Sourced, constant
-from ur_py.adapter.protocol import Handle, inferred_from
+from ur_py.adapter.protocol import Handle
 from ur_py.info import DeviceInfo, DeviceType, PciAddress, UnsupportedInfoError
+from ur_py.info.sources import inferred_from
 from ur_py.kernel.sysroot import Sysroot
 
 VENDOR_ID = 0x1002

@@ -11,7 +11,6 @@ from typing import Any
 from ur_adapters._nvidia.answers import VENDOR, VENDOR_ROWS, peak_bandwidth, product_id
 from ur_adapters.cuda.driver import ATTRIBUTE_PREFIX, Driver, Gpu
 from ur_py.adapter import Row, constant
-from ur_py.adapter.protocol import inferred_from
 from ur_py.info import DeviceInfo as Key
 from ur_py.info import (
     ExecCapability,
@@ -25,6 +24,7 @@ from ur_py.info import KernelLaunchCapability as Launch
 from ur_py.info import MemoryOrderCapability as Order
 from ur_py.info import MemoryScopeCapability as Scope
 from ur_py.info import UsmAccessCapability as Usm
+from ur_py.info.sources import inferred_from
 
 GUIDE = "the CUDA C++ Programming Guide"
 COMPUTEMODE_PROHIBITED = 2

@@ -12,7 +12,6 @@ from ur_adapters._amd.uuids import parse_unique_id
 from ur_adapters.hip.place import read_place
 from ur_adapters.hip.runtime import Gpu, call, version_text
 from ur_py.adapter import Row, Sourced, constant, unsupported
-from ur_py.adapter.protocol import inferred_from
 from ur_py.info import (
     Backend,
     DeviceInfo,
@@ -25,6 +24,7 @@ from ur_py.info import (
 from ur_py.info import CommandBufferUpdateCapability as Update
 from ur_py.info import UsmAccessCapability as Usm
 from ur_py.info.coerce import empty_answer_error
+from ur_py.info.sources import inferred_from
 
 WIDEST_PIXEL_BYTES = 16
 GRAPHS_SINCE = 50530202  # ROCm 5.5.1, the release that UR asks for

@@ -12,8 +12,9 @@ from ur_adapters._intel.ze_types import (
 from ur_adapters.level_zero import calls
 from ur_adapters.level_zero import structs as ze
 from ur_adapters.level_zero.calls import COMPUTE, DEVICE, MEMORY, MODULE, Device
-from ur_py.adapter.protocol import Sourced, inferred_from
+from ur_py.adapter.protocol import Sourced
 from ur_py.info import AffinityDomain, DevicePartition, PciAddress, UnsupportedInfoError, UrError
+from ur_py.info.sources import inferred_from
 
 # By IP architecture and release, as ocloc and SYCL's `intel_gpu_` targets name them.
 ARCHITECTURES = {

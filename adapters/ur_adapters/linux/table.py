@@ -5,8 +5,8 @@ from typing import Any
 
 from ur_adapters.linux import link
 from ur_py.adapter import Row, Sourced, constant
-from ur_py.adapter.protocol import inferred_from
 from ur_py.info import DeviceInfo, DeviceType, PlatformInfo, UnsupportedInfoError
+from ur_py.info.sources import inferred_from
 from ur_py.kernel.gpus import GpuFiles
 from ur_py.kernel.sysroot import Sysroot
 

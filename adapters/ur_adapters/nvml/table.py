@@ -9,7 +9,6 @@ from ur_adapters._nvidia.answers import VENDOR, VENDOR_ROWS, peak_bandwidth, pro
 from ur_adapters.nvml.driver import Driver, Gpu
 from ur_adapters.nvml.sensors import SENSORS, read_once
 from ur_py.adapter import Row, constant
-from ur_py.adapter.protocol import inferred_from
 from ur_py.adapter.sensors import key_rows
 from ur_py.info import (
     AdapterError,
@@ -21,6 +20,7 @@ from ur_py.info import (
 from ur_py.info import DeviceInfo as Key
 from ur_py.info.coerce import zero_uuid_error
 from ur_py.info.errors import quoted
+from ur_py.info.sources import inferred_from
 from ur_py.kernel.pci import PciFunction
 from ur_py.kernel.sysroot import Sysroot
 

@@ -16,8 +16,8 @@ from ur_adapters.opencl import attributes as cl
 from ur_adapters.opencl.attributes import KHR_ADDRESS, KHR_UUID
 from ur_adapters.opencl.calls import Device, Platform
 from ur_py.adapter import Sourced
-from ur_py.adapter.protocol import inferred_from
 from ur_py.info import AdapterError, PciAddress, UnsupportedInfoError
+from ur_py.info.sources import inferred_from
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.sysroot import Sysroot
 

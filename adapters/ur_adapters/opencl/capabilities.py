@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from ur_adapters.opencl import attributes as cl
 from ur_adapters.opencl.calls import Device
 from ur_py.adapter import Sourced
-from ur_py.adapter.protocol import documented
 from ur_py.info import (
     AdapterError,
     CommandBufferUpdateCapability,
@@ -19,6 +18,7 @@ from ur_py.info import (
 from ur_py.info import MemoryOrderCapability as Order
 from ur_py.info import MemoryScopeCapability as Scope
 from ur_py.info.errors import quoted
+from ur_py.info.sources import documented
 
 # OpenCL does not say what sort an accelerator is. UR calls each an FPGA, and selectors follow it.
 TYPES = {

@@ -11,10 +11,10 @@ from ur_adapters.rocm_smi.gpu import Gpu, read_place
 from ur_adapters.rocm_smi.library import AmdSmi, Smi
 from ur_adapters.rocm_smi.sensors import AMD_SMI_SOURCES, SENSORS, read_once
 from ur_py.adapter import Row, Sourced
-from ur_py.adapter.protocol import inferred_from
 from ur_py.adapter.sensors import key_rows
 from ur_py.info import DeviceInfo, PlatformInfo, UnsupportedInfoError, UrError
 from ur_py.info.coerce import to_text
+from ur_py.info.sources import inferred_from
 
 UNIQUE_ID_DIGITS = 16
 
