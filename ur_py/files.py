@@ -1,27 +1,178 @@
-"""Write a file without ever leaving half of it."""
+"""The one way to write a user's file: a regular file atomically, and a stream by writing to it."""
 
+import errno
 import os
-import tempfile
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ur_py.info import InvalidValueError
 
+Path = str | os.PathLike[str]
 
-def write_atomically(path: str | os.PathLike[str], text: str) -> None:
-    """Leave either the old file or the whole new one. A pipe or device is written in place."""
+_MOST_LINKS = 40  # the kernel's own limit
+_DESCRIPTOR_PATH = re.compile(r"/proc/(\d+)(?:/task/\d+)?/fd/(\d{1,9})")
+# The file may be written, but no other can take its place: it is a bind mount, its folder is
+# closed to us, or its owner is one that we cannot give a file to.
+_CANNOT_REPLACE = {errno.EBUSY, errno.EXDEV, errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL}
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[str]:
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "w", encoding="utf-8") as file:
-                file.write(text)
-            return
-        target = os.path.realpath(path)
-        with tempfile.TemporaryDirectory(dir=os.path.dirname(target), prefix=".ur_py") as folder:
-            draft = os.path.join(folder, "draft")
-            with open(draft, "w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            if os.path.exists(target):
-                os.chmod(draft, os.stat(target).st_mode)
-            os.replace(draft, target)
-    except OSError as error:
-        raise InvalidValueError(f"cannot write {str(path)!a}: {error.strerror}") from None
+        yield os.fsdecode(path)
+    except (OSError, ValueError, TypeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise InvalidValueError(f"cannot write {str(path)!a}: {cause}") from None
+
+
+def _error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+def _descriptor_named(path: str) -> tuple[int, int] | None:
+    """The process and descriptor that a path such as /dev/stdout or /dev/fd/3 leads to."""
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(path)
+        path = os.path.join(os.path.realpath(folder), name)
+        if match := _DESCRIPTOR_PATH.fullmatch(path):
+            return int(match[1]), int(match[2])
+        if not os.path.islink(path):
+            break
+        path = os.path.join(os.path.dirname(path), os.readlink(path))
+    return None
+
+
+def own_descriptor(path: str) -> int | None:
+    """The descriptor of this process that `path` names, or stdout or stderr if it is their file.
+
+    Replacing that file would throw away what has been printed, and what is printed later.
+    """
+    with suppress(OSError, ValueError):
+        if (named := _descriptor_named(path)) and str(named[0]) == os.readlink("/proc/self"):
+            return named[1]
+    for descriptor in (1, 2):
+        with suppress(OSError, ValueError):
+            found = os.stat(path)
+            if found.st_ino and os.path.samestat(found, os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def is_stream(path: str) -> bool:
+    """Whether `path` is a pipe, a device or an open descriptor, which several may write to."""
+    with suppress(OSError, ValueError):
+        if own_descriptor(path) is not None or _descriptor_named(path):
+            return True
+        return stat.S_IFMT(os.stat(path).st_mode) not in (stat.S_IFREG, stat.S_IFDIR)
+    return False
+
+
+def _existing_file(path: str) -> os.stat_result | None:
+    """Raise if there is a file that we may not write. Root, too, leaves a read-only one alone."""
+    try:
+        found = os.stat(path)
+    except FileNotFoundError:
+        if not os.path.basename(path):
+            raise
+        return None
+    os.close(os.open(path, os.O_WRONLY))
+    if not found.st_mode & 0o222:
+        raise _error(errno.EACCES)
+    return found
+
+
+@contextmanager
+def _draft(target: str, mode: int) -> Iterator[tuple[int, str]]:
+    """A new file beside `target`. Its name is hidden, so that no collector of files reads it."""
+    path = os.path.join(os.path.dirname(target), f".ur_py-{os.urandom(8).hex()}")
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        yield descriptor, path
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+def _replace(target: str, data: bytes, old: os.stat_result | None) -> None:
+    with _draft(target, 0o600 if old else 0o666) as (descriptor, draft):
+        with open(descriptor, "wb") as file:
+            if old:
+                new = os.fstat(descriptor)
+                if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
+                os.chmod(draft, stat.S_IMODE(old.st_mode))
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, target)
+
+
+def _overwrite(target: str, data: bytes) -> None:
+    """The file grows first, so that a full disk leaves the old text whole."""
+    with open(os.open(target, os.O_WRONLY), "wb", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        try:
+            write_to_descriptor(file.fileno(), data[size:])
+        except OSError:
+            file.truncate(size)
+            raise
+        file.seek(0)
+        write_to_descriptor(file.fileno(), data[:size])
+        file.truncate(len(data))
+        os.fsync(file.fileno())
+
+
+def write_to_descriptor(descriptor: int, data: bytes) -> None:
+    """Write all of `data`, in one call where the stream takes that, so that writers do not mix."""
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:  # another user of the pipe or terminal has made it non-blocking
+            import select
+
+            select.select([], [descriptor], [])
+
+
+def check_writable(path: Path) -> None:
+    """Raise the error that `write_file` would, and change nothing. For before a long run."""
+    with _writing(path) as name:
+        if (descriptor := own_descriptor(name)) is not None:
+            os.write(descriptor, b"")
+        elif is_stream(name):
+            if not os.access(name, os.W_OK):  # opening a pipe would end its reader's input
+                raise _error(errno.EACCES)
+        elif not _existing_file(name):
+            with _draft(os.path.realpath(name), 0o600) as (descriptor, _):
+                os.close(descriptor)
+
+
+def write_file(path: Path, text: str) -> None:
+    """Write `text` to `path`, or raise `InvalidValueError`.
+
+    A regular file holds either the old text or all of the new, and keeps its mode and owner. One
+    that may be written but cannot be replaced is written in place. A stream is appended to.
+    """
+    with _writing(path) as name:
+        data = text.encode(errors="backslashreplace")
+        if (descriptor := own_descriptor(name)) is not None:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            write_to_descriptor(descriptor, data)
+        elif is_stream(name):
+            with open(os.open(name, os.O_WRONLY | os.O_APPEND), "wb", buffering=0) as file:
+                write_to_descriptor(file.fileno(), data)
+        else:
+            old = _existing_file(name)
+            try:
+                _replace(os.path.realpath(name), data, old)
+            except OSError as error:
+                if not (old and error.errno in _CANNOT_REPLACE):
+                    raise
+                _overwrite(name, data)
+
+
+write_atomically = write_file

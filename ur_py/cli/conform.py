@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 import attrs
 
 from ur_py import __version__
+from ur_py.cli.destination import Destination
 from ur_py.cli.options import add_report_options, saved_origin, tracer
 from ur_py.cli.output import plain, say, say_json, table
 from ur_py.conformance.report import CHECKS, OUTCOMES, Report, finding_lines, report_lines
@@ -16,7 +17,6 @@ from ur_py.info.errors import short_list
 from ur_py.snapshot import DEFAULT_TIMEOUT
 
 _WAYS = ("read", "inferred", "constant", "unsupported", "failed")
-_STDOUT = "-"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,13 +73,14 @@ def _junit(report: Report) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.json and args.junit == _STDOUT:
+    junit = None if args.junit is None else Destination(args.junit, args)
+    if args.json and junit and junit.is_stdout:
         raise InvalidValueError("--json and --junit - would both print: give --junit a file")
     timeout = args.timeout or DEFAULT_TIMEOUT
     origin = saved_origin(args) or WatchedOrigin(timeout, tracer() if args.trace else None)
     report = run_suite(origin, args.backends, args.select)
-    if args.junit == _STDOUT:
-        say(_junit(report).splitlines())
+    if junit and junit.is_stdout:
+        junit.write(_junit(report))
         return int(not report)
     if args.json:
         say_json(
@@ -87,8 +88,6 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         say([*_coverage_table(report), "", *_check_table(report), "", *report_lines(report)])
-    if args.junit is not None:
-        from ur_py.files import write_atomically
-
-        write_atomically(args.junit, _junit(report))
+    if junit:
+        junit.write(_junit(report))
     return int(not report)

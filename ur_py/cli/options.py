@@ -47,11 +47,14 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
     add_probing(parser)
 
 
+def snapshot_path(args: argparse.Namespace) -> str | None:
+    """What `--from` names, or else `UR_PY_SNAPSHOT`."""
+    path: str | None = getattr(args, "snapshot", None)
+    return (os.environ.get("UR_PY_SNAPSHOT") or None) if path is None else path
+
+
 def saved_origin(args: argparse.Namespace) -> "Origin | None":
-    """The snapshot that `--from` names, or else `UR_PY_SNAPSHOT`."""
-    path = getattr(args, "snapshot", None)
-    path = (os.environ.get("UR_PY_SNAPSHOT") or None) if path is None else path
-    if path is None:
+    if (path := snapshot_path(args)) is None:
         return None
     from ur_py.snapshot import load_origin
 

@@ -48,16 +48,18 @@ class Snapshot:
         return list(self._origin.adapters.values())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write what `urinfo --json` prints to a file, atomically.
+        """Write what `urinfo --json` prints to a file.
+
+        A regular file is replaced atomically. A stream, such as /dev/stdout, is appended to.
 
         Raises:
             InvalidValueError: The file cannot be written.
         """
         import json
 
-        from ur_py.files import write_atomically
+        from ur_py.files import write_file
 
-        write_atomically(path, json.dumps(self._origin.document, indent=2) + "\n")
+        write_file(path, json.dumps(self._origin.document, indent=2) + "\n")
 
     def __repr__(self) -> str:
         return f"<Snapshot of {self.host!a}>"
