@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ur_py.cli.output import complain, plain
-from ur_py.info import DeviceInfo, InvalidValueError
+from ur_py.info import InvalidValueError
 from ur_py.info.errors import quoted
 
 if TYPE_CHECKING:
     from ur_py.device.origin import Origin
+    from ur_py.info import DeviceInfo
 
 
 def _seconds(text: str) -> float:
@@ -71,7 +72,10 @@ def tracer() -> Callable[[str], None]:
 
 
 def open_origin(
-    args: argparse.Namespace, keys: Sequence[DeviceInfo] | None = None, *, with_links: bool = False
+    args: argparse.Namespace,
+    keys: "Sequence[DeviceInfo] | None" = None,
+    *,
+    with_links: bool = False,
 ) -> "Origin":
     """A snapshot, or this machine with its drivers in children that ask only for `keys`."""
     if saved := saved_origin(args):

@@ -4,13 +4,11 @@ Fork only from a process that has one thread and has loaded no driver.
 """
 
 import contextlib
-import ctypes
 import marshal
 import os
 import resource
 import select
 import signal
-import sys
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from functools import partial
@@ -20,8 +18,8 @@ import attrs
 
 from ur_py.info import AdapterError
 from ur_py.info.errors import describe
+from ur_py.process.lifetime import die_with
 
-_PR_SET_PDEATHSIG = 1  # linux/prctl.h
 _LENGTH_BYTES = 8
 _KEPT_OUTPUT = 400
 _POLL_SECONDS = 0.05  # a child's pipes stay open after its death if its own child holds them
@@ -85,9 +83,7 @@ class Child:
         elif status is None:
             return
         else:
-            how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited ({status})"
-            said = " ".join(self._output.decode(errors="replace").split())
-            self.failure = how + (f" after printing: {said}" if said else "")
+            self.failure = how_it_ended(status, self._output)
         self.done = True
 
     @property
@@ -118,16 +114,32 @@ class Child:
         return self._reaped
 
 
+def how_it_ended(status: int, output: bytes | bytearray) -> str:
+    """For a child that gave no answer. `status` is its exit status, or minus its signal."""
+    how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited ({status})"
+    said = " ".join(output[-_KEPT_OUTPUT:].decode(errors="replace").split())
+    return how + (f" after printing: {said}" if said else "")
+
+
+def detach(parent: int, prints: int) -> bool:
+    """Set a new child up to load a driver. False if its parent has gone already.
+
+    It gets its own process group, dies with the parent, dumps no core, reads nothing from stdin,
+    and prints to the descriptor `prints`.
+    """
+    os.setpgid(0, 0)
+    if not die_with(parent):
+        return False
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.dup2(prints, 1)
+    os.dup2(prints, 2)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return True
+
+
 def _run_child(work: Callable[[], Any], parent: int, results: int, prints: int) -> NoReturn:
     try:
-        os.setpgid(0, 0)
-        if sys.platform == "linux":
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        if os.getppid() == parent:
-            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            os.dup2(prints, 1)
-            os.dup2(prints, 2)
+        if detach(parent, prints):
             try:
                 message = marshal.dumps((work(), ""))
             except Exception as error:
