@@ -2,44 +2,13 @@
 
 from typing import TYPE_CHECKING, Final
 
-from ur_py.info import (
-    AdapterError,
-    AdapterInfo,
-    AdapterWarning,
-    AffinityDomain,
-    AmbiguousDeviceError,
-    Backend,
-    BlockArray2dCapability,
-    CommandBufferUpdateCapability,
-    DeviceInfo,
-    DeviceNotFoundError,
-    DevicePartition,
-    DeviceType,
-    ExecCapability,
-    FpCapability,
-    InvalidValueError,
-    KernelLaunchCapability,
-    LocalMemType,
-    MemCacheType,
-    MemoryOrderCapability,
-    MemoryScopeCapability,
-    PciAddress,
-    PlatformInfo,
-    QueueFlag,
-    ThrottleReason,
-    UnsupportedInfoError,
-    UrError,
-    UsmAccessCapability,
-    Uuid,
-)
+from ur_py import info
 
 __version__ = "0.1.0"
 
-PCI_ADDRESS: Final = DeviceInfo.PCI_ADDRESS
-UUID: Final = DeviceInfo.UUID
-
 # Each is imported on first use: every rank of a job pays for what `urinfo exec` imports.
 _MODULES = {
+    "ur_py.info": info.__all__,
     "ur_py.adapter.loader": ["AdapterState"],
     "ur_py.device.listing": ["get_adapters", "get_devices", "get_platforms", "sub_devices"],
     "ur_py.device.lookup": ["get_device"],
@@ -62,6 +31,36 @@ if TYPE_CHECKING:
     from ur_py.device.objects import Adapter, Device, Platform
     from ur_py.device.query import Answer, native_info, query_all
     from ur_py.device.translation import same_gpu, translate
+    from ur_py.info import (
+        AdapterError,
+        AdapterInfo,
+        AdapterWarning,
+        AffinityDomain,
+        AmbiguousDeviceError,
+        Backend,
+        BlockArray2dCapability,
+        CommandBufferUpdateCapability,
+        DeviceInfo,
+        DeviceNotFoundError,
+        DevicePartition,
+        DeviceType,
+        ExecCapability,
+        FpCapability,
+        InvalidValueError,
+        KernelLaunchCapability,
+        LocalMemType,
+        MemCacheType,
+        MemoryOrderCapability,
+        MemoryScopeCapability,
+        PciAddress,
+        PlatformInfo,
+        QueueFlag,
+        ThrottleReason,
+        UnsupportedInfoError,
+        UrError,
+        UsmAccessCapability,
+        Uuid,
+    )
     from ur_py.info._generated_overloads import QueryInfo
     from ur_py.interop.metadata import device_metadata
     from ur_py.interop.native import from_native, to_native
@@ -71,12 +70,16 @@ if TYPE_CHECKING:
     from ur_py.placement import RankPlan, plan_ranks
     from ur_py.snapshot import Snapshot, load_snapshot, take_snapshot
 
+    PCI_ADDRESS: Final = DeviceInfo.PCI_ADDRESS
+    UUID: Final = DeviceInfo.UUID
     query_info: QueryInfo[Device, Platform, Adapter]
 else:
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
+        if name in ("PCI_ADDRESS", "UUID"):
+            return globals().setdefault(name, info.DeviceInfo[name])
         for module, names in _MODULES.items():
             if name in names:
                 return globals().setdefault(name, getattr(import_module(module), name))

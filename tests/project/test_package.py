@@ -46,4 +46,10 @@ def test_an_installed_copy_runs_outside_the_checkout(built, tmp_path, source):
 def test_lazy_names_are_exported_and_others_are_not_invented():
     lazy = {name for names in ur_py._MODULES.values() for name in names}
     assert lazy < set(ur_py.__all__) <= set(dir(ur_py))
-    assert not hasattr(ur_py, "get_gpus")
+    assert not hasattr(ur_py, "get_everything") and not hasattr(ur_py.info, "Everything")
+
+
+def test_importing_the_package_makes_no_enum():
+    script = "import sys, ur_py; ur_py.UrError; print(*sys.modules)"
+    modules = run([sys.executable, "-c", script]).stdout.split()
+    assert "ur_py.info.errors" in modules and "ur_py.info._generated_enums" not in modules

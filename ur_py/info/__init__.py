@@ -1,26 +1,7 @@
 """The vocabulary: keys, value types and errors."""
 
-from ur_py.info._generated_enums import (
-    AdapterInfo,
-    AffinityDomain,
-    Backend,
-    BlockArray2dCapability,
-    CommandBufferUpdateCapability,
-    DeviceInfo,
-    DevicePartition,
-    DeviceType,
-    ExecCapability,
-    FpCapability,
-    KernelLaunchCapability,
-    LocalMemType,
-    MemCacheType,
-    MemoryOrderCapability,
-    MemoryScopeCapability,
-    PlatformInfo,
-    QueueFlag,
-    ThrottleReason,
-    UsmAccessCapability,
-)
+from typing import TYPE_CHECKING
+
 from ur_py.info.errors import (
     AdapterError,
     AdapterWarning,
@@ -31,6 +12,42 @@ from ur_py.info.errors import (
     UrError,
 )
 from ur_py.info.values import PciAddress, Uuid
+
+if TYPE_CHECKING:
+    from ur_py.info._generated_enums import (
+        AdapterInfo,
+        AffinityDomain,
+        Backend,
+        BlockArray2dCapability,
+        CommandBufferUpdateCapability,
+        DeviceInfo,
+        DevicePartition,
+        DeviceType,
+        ExecCapability,
+        FpCapability,
+        KernelLaunchCapability,
+        LocalMemType,
+        MemCacheType,
+        MemoryOrderCapability,
+        MemoryScopeCapability,
+        PlatformInfo,
+        QueueFlag,
+        ThrottleReason,
+        UsmAccessCapability,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """The enums are made on first use: that takes 5 ms, and a prediction needs none."""
+        if name not in __all__:
+            raise AttributeError(f"module 'ur_py.info' has no attribute {name!r}")
+        from ur_py.info import _generated_enums
+
+        return globals().setdefault(name, getattr(_generated_enums, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AdapterError",
