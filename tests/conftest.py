@@ -16,6 +16,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "latest: needs the newest drivers; .ci/latest runs it")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The newest drivers change under us, so their tests run only when `-m` names them."""
+    if "latest" not in config.option.markexpr:
+        latest = [item for item in items if item.get_closest_marker("latest")]
+        items[:] = [item for item in items if not item.get_closest_marker("latest")]
+        config.hook.pytest_deselected(items=latest)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("hardware") and not has_nvidia_gpu():
         pytest.skip("needs a real NVIDIA GPU")

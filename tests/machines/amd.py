@@ -1,11 +1,25 @@
-"""What amdgpu and KFD show. The defaults are those of an MI300A."""
+"""What amdgpu and KFD show. The defaults are those of an MI300A.
+
+Besides the fields that tree.py lists, a GPU may have:
+
+chip            a product in amd_chips.py, which gives the defaults of the other fields
+memory_used     bytes of VRAM in use; `gtt` and `gtt_used` are the same for GTT
+kfd_memory      the size of its memory bank in KFD, by default `memory`
+metrics         {version, activity, energy, throttle} for its `gpu_metrics`, or None for no file
+partition_ids   a `unique_id` for each partition's KFD node, as from Linux 6.18
+apu, marketing_name, libdrm   what the rig's libdrm says of it
+"""
 
 import os
+import re
 import tarfile
+from pathlib import Path
 
-from tests.machines.files import address_fields, number
+from tests.machines.amd_chips import CAPABILITY_WITHOUT_ECC, gpu_metrics, with_chip
+from tests.machines.files import Tree, address_fields, number
 
 KFD = "sys/devices/virtual/kfd/kfd/topology"
+AMDGPU_FAMILY_AI = 141
 PARTITION_MODES = {1: "SPX", 2: "DPX", 3: "TPX", 4: "QPX"}
 # CRAT_IOLINK_TYPE_PCIEXPRESS and CRAT_IOLINK_TYPE_XGMI, in the kernel's kfd_crat.h.
 PCIE_LINK = {"type": 2, "weight": 20, "max_bandwidth": 64000, "flags": 1}
@@ -46,6 +60,8 @@ def _write_node(tree, node, fields, memory, links):
 
 def _gpu_fields(gpu, partition, place):
     domain, bus, device, function = address_fields(gpu["pci"])
+    own_ids = gpu.get("partition_ids")
+    unique_id = own_ids[partition] if own_ids else gpu.get("unique_id", "0")
     fields = dict(  # noqa: C408
         cpu_cores_count=0, simd_count=912, simd_id_base=2147487744 + 4096 * place,
         max_waves_per_simd=8, lds_size_in_kb=64, num_gws=64, wave_front_size=64,
@@ -55,8 +71,8 @@ def _gpu_fields(gpu, partition, place):
         location_id=bus << 8 | device << 3 | function | partition, domain=domain,
         drm_render_minor=128 + place, hive_id=0, num_sdma_engines=2, num_sdma_xgmi_engines=0,
         num_sdma_queues_per_engine=8, num_cp_queues=24, max_engine_clk_fcompute=2100,
-        local_mem_size=0, fw_version=150, capability=0x2C07A280, debug_prop=1511,
-        sdma_fw_version=19, unique_id=int(gpu.get("unique_id", "0"), 16), num_xcc=6,
+        local_mem_size=0, fw_version=150, capability=CAPABILITY_WITHOUT_ECC, debug_prop=1511,
+        sdma_fw_version=19, unique_id=int(unique_id, 16), num_xcc=6,
     )  # fmt: skip
     return {name: v for name, v in (fields | gpu.get("kfd", {})).items() if v is not None}
 
@@ -67,7 +83,10 @@ def _write_card(tree, gpu, place, minors):
         "unique_id": f"{unique_id:016x}" if unique_id else None,
         "product_name": gpu.get("model"),
         "mem_info_vram_total": gpu.get("memory", 128 << 30),
-        "mem_info_vram_used": (place + 1) << 20,
+        "mem_info_vram_used": gpu.get("memory_used", (place + 1) << 20),
+        "mem_info_gtt_total": gpu.get("gtt"),
+        "mem_info_gtt_used": gpu.get("gtt_used", 16 << 20) if "gtt" in gpu else None,
+        "gpu_metrics": gpu_metrics(**gpu["metrics"]) if gpu.get("metrics") else None,
         "gpu_busy_percent": 10 + place,
         "pp_dpm_sclk": "0: 500Mhz *\n1: 2100Mhz ",
         "pp_dpm_mclk": "0: 900Mhz *\n1: 1300Mhz ",
@@ -80,7 +99,17 @@ def _write_card(tree, gpu, place, minors):
     hidden = gpu.get("hidden", ())
     for partition, minor in enumerate(minors):
         owner = f"sys/devices/platform/amdgpu_xcp.{minor - 128}" if partition else card
-        tree.drm(owner, minor, in_dev=hidden is not True and partition not in (hidden or ()))
+        in_dev = hidden is not True and partition not in (hidden or ())
+        tree.drm(owner, minor, in_dev=in_dev)
+        if in_dev and gpu.keys() & {"apu", "marketing_name", "libdrm"}:
+            tree.write(f"dev/dri/renderD{minor}", _for_libdrm(gpu))
+
+
+def _for_libdrm(gpu):
+    """The rig's shim reads this line from the render node."""
+    family, revision = gpu.get("libdrm", (AMDGPU_FAMILY_AI, 0))
+    name = gpu.get("marketing_name", "Simulated gfx942")
+    return f"{family} {revision} {int(gpu.get('apu', False))} {name}"
 
 
 def _write_driver(tree):
@@ -93,6 +122,7 @@ def _write_driver(tree):
 
 def write_gpus(tree, gpus, machine):
     """One KFD node per NUMA node, then one per partition, in the order given."""
+    gpus = [with_chip(gpu) for gpu in gpus]
     bound = [gpu for gpu in gpus if gpu.get("driver", "amdgpu") == "amdgpu"]
     units = [(gpu, p) for gpu in bound for p in range(gpu.get("partitions", 1))]
     first = len(tree.numa_cpus)
@@ -114,10 +144,26 @@ def write_gpus(tree, gpus, machine):
         for node in range(first):
             _write_node(tree, node, cpu | {"max_engine_clk_ccompute": 3700}, 24 << 30, links[node])
     for place, (gpu, partition) in enumerate(units):
-        fields, memory = _gpu_fields(gpu, partition, place), gpu.get("memory", 128 << 30)
+        fields = _gpu_fields(gpu, partition, place)
+        memory = gpu.get("kfd_memory", gpu.get("memory", 128 << 30))
         _write_node(tree, first + place, fields, memory, links[first + place])
     for place, gpu in enumerate(gpus):
         _write_card(tree, gpu, place, [128 + node - first for node in nodes_of[gpu["pci"]]])
+
+
+def add_caches(root):
+    """Give each GPU node that has none two caches. Debian's HSA asserts that a GPU has some."""
+    tree = Tree(root)
+    for node in Path(root, KFD, "nodes").glob("*"):
+        text = (node / "properties").read_text()
+        first_simd = re.search(r"^simd_id_base (\d+)$", text, re.MULTILINE)
+        if not first_simd or "caches_count 0\n" not in text or "simd_count 0\n" in text:
+            continue
+        (node / "properties").write_text(text.replace("caches_count 0", "caches_count 2"))
+        for place, kibibytes in enumerate((32, 4096)):
+            cache = {"processor_id_low": first_simd[1], "level": place + 1, "size": kibibytes}
+            path = f"{KFD}/nodes/{node.name}/caches/{place}/properties"
+            tree.write(path, cache | {"cache_line_size": 128, "type": 9})
 
 
 def _properties(path):

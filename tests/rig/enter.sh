@@ -10,6 +10,9 @@ done
 mount -n -t tmpfs shm "$tree/dev/shm"
 mount -n --rbind "$tree/sys" /sys
 mount -n --rbind "$tree/dev" /dev
+# A root from .ci/debian-root has its own glibc, which needs its own linker.
+linker=ld-linux-x86-64.so.2
+[ ! -e "${libraries:-/nowhere}/$linker" ] || mount -n --bind "$libraries/$linker" "/lib64/$linker"
 export LD_PRELOAD="$shim${LD_PRELOAD:+:$LD_PRELOAD}"
 # The caller's own path comes first, so that a stand-in can take the place of one library.
 [ -z "$libraries" ] || export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries"

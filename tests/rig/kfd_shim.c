@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define STANDIN_API "KFD"
@@ -19,14 +20,20 @@
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
 enum {
-    MAX_FD = 4096,
+    MAX_FD = 4096, MAX_GPUS = 256,
     IOC_AVAILABLE_MEMORY = 0x23, /* newer than some distributions' kfd_ioctl.h */
     /* libdrm's amdgpu_gpu_info, in 32-bit words */
-    GPU_INFO_WORDS = 104, FAMILY_ID_WORD = 3, GPU_COUNTER_FREQ_WORD = 18,
+    GPU_INFO_WORDS = 104, EXTERNAL_REVISION_WORD = 2, FAMILY_ID_WORD = 3, IDS_FLAGS_WORD = 4,
+    GPU_COUNTER_FREQ_WORD = 18,
     /* The image library of a GPU that has one crashes without a family and a memory layout. */
     AMDGPU_FAMILY_AI = 141, VEGA10_ADDR_CONFIG = 0x2a114042,
 };
-static char is_device[MAX_FD];
+/* By descriptor. A render node's file may hold the last four fields: see tests/machines/amd.py. */
+static struct device {
+    int is_open;
+    unsigned family, revision, is_apu;
+    char name[64];
+} devices[MAX_FD];
 
 /* RIG_REFUSALS is "END=ERRNO;...": a path with that end is refused with that errno. */
 static int refusal(const char *path) {
@@ -44,10 +51,14 @@ static int open_path(const char *path, int flags, int mode) {
     if (!strcmp(path, "/dev/kfd")) misbehave(DRIVER, "INIT"); /* inside the runtime's start */
     int fd = REAL(open)(path, flags, mode);
     if (fd < 0 || (strcmp(path, "/dev/kfd") && strncmp(path, "/dev/dri/renderD", 16))) return fd;
+    struct device device = {1, AMDGPU_FAMILY_AI, 0, 0, "Simulated gfx942"};
+    char line[128] = "";
+    if (read(fd, line, sizeof line - 1) > 0)
+        sscanf(line, "%u %u %u %63[^\n]", &device.family, &device.revision, &device.is_apu, device.name);
     close(fd);
     fd = memfd_create("kfd", MFD_CLOEXEC); /* the runtime maps "device memory" from it */
     if (fd < 0 || fd >= MAX_FD || ftruncate(fd, 1ul << 46)) return -1;
-    is_device[fd] = 1;
+    devices[fd] = device;
     return fd;
 }
 
@@ -80,7 +91,7 @@ int access(const char *path, int mode) {
 }
 
 int close(int fd) {
-    if (fd >= 0 && fd < MAX_FD) is_device[fd] = 0;
+    if (fd >= 0 && fd < MAX_FD) devices[fd].is_open = 0;
     return REAL(close)(fd);
 }
 
@@ -106,13 +117,29 @@ static void list_apertures(struct kfd_ioctl_get_process_apertures_new_args *args
     args->num_of_nodes = found;
 }
 
+/* KFD ties a process to the first render file that it names for a GPU, and refuses any other. So a
+ * second copy of the runtime in one process finds no GPU. Each open file here is its own memfd. */
+static int acquire_vm(const struct kfd_ioctl_acquire_vm_args *args) {
+    static struct { uint32_t gpu_id; ino_t file; } held[MAX_GPUS];
+    static pid_t owner;
+    struct stat file;
+    if (fstat(args->drm_fd, &file)) return errno = EINVAL, -1;
+    if (owner != getpid()) owner = getpid(), memset(held, 0, sizeof held);
+    for (int i = 0; i < MAX_GPUS; i++) {
+        if (!held[i].gpu_id) held[i].gpu_id = args->gpu_id, held[i].file = file.st_ino;
+        if (held[i].gpu_id != args->gpu_id) continue;
+        return held[i].file == file.st_ino ? 0 : (errno = EBUSY, -1);
+    }
+    return errno = ENOMEM, -1;
+}
+
 int ioctl(int fd, unsigned long request, ...) {
     static uint64_t next_offset = 1 << 20, next_handle = 1, next_event = 1;
     va_list rest;
     va_start(rest, request);
     void *arg = va_arg(rest, void *);
     va_end(rest);
-    if (fd < 0 || fd >= MAX_FD || !is_device[fd]) return REAL(ioctl)(fd, request, arg);
+    if (fd < 0 || fd >= MAX_FD || !devices[fd].is_open) return REAL(ioctl)(fd, request, arg);
     if (_IOC_TYPE(request) != AMDKFD_IOCTL_BASE) return errno = EINVAL, -1;
 
     switch (_IOC_NR(request)) {
@@ -122,6 +149,8 @@ int ioctl(int fd, unsigned long request, ...) {
     case _IOC_NR(AMDKFD_IOC_GET_PROCESS_APERTURES_NEW):
         list_apertures(arg);
         break;
+    case _IOC_NR(AMDKFD_IOC_ACQUIRE_VM):
+        return acquire_vm(arg);
     case _IOC_NR(AMDKFD_IOC_ALLOC_MEMORY_OF_GPU): {
         struct kfd_ioctl_alloc_memory_of_gpu_args *alloc = arg;
         alloc->handle = next_handle++;
@@ -163,15 +192,21 @@ int ioctl(int fd, unsigned long request, ...) {
 
 /* The five libdrm_amdgpu calls that listing makes. */
 int amdgpu_device_initialize(int fd, uint32_t *major, uint32_t *minor, void **handle) {
-    *major = 3, *minor = 57, *handle = (void *)(long)fd;
+    int own = fcntl(fd, F_DUPFD_CLOEXEC, 0); /* as libdrm does: ROCm 6.4 and later close theirs */
+    if (own < 0 || own >= MAX_FD) return -1;
+    devices[own] = devices[fd];
+    *major = 3, *minor = 57, *handle = (void *)(long)own;
     return 0;
 }
 int amdgpu_device_deinitialize(void *handle) { return 0; }
 int amdgpu_device_get_fd(void *handle) { return (long)handle; }
-const char *amdgpu_get_marketing_name(void *handle) { return "Simulated gfx942"; }
+const char *amdgpu_get_marketing_name(void *handle) { return devices[(long)handle].name; }
 int amdgpu_query_gpu_info(void *handle, uint32_t *info) {
     memset(info, 0, GPU_INFO_WORDS * sizeof *info);
-    info[FAMILY_ID_WORD] = AMDGPU_FAMILY_AI;
+    const struct device *device = &devices[(long)handle];
+    info[FAMILY_ID_WORD] = device->family;
+    info[EXTERNAL_REVISION_WORD] = device->revision;
+    info[IDS_FLAGS_WORD] = device->is_apu; /* AMDGPU_IDS_FLAGS_FUSION is bit 0 */
     info[GPU_COUNTER_FREQ_WORD] = 100000;
     return 0;
 }
