@@ -49,6 +49,12 @@ class Vendor(NamedTuple):
     runtime_state: str = "ur_py.adapter.protocol:Runtime"
     # A Declared: how its APIs are known to differ, and what like nodes have in common.
     declared: str | None = None
+    # Variables that are no masks, and yet change what its runtime lists or what a job was granted.
+    other_variables: tuple[str, ...] = ()
+    # Whether the order of its mask is the order in which the runtime lists the GPUs.
+    can_reorder: bool = True
+    # Takes an address in this process. Returns its GPU's ordinal, "host", or None if it is foreign.
+    pointer_reader: str | None = None
 
     @property
     def runtime(self) -> str:
@@ -86,6 +92,8 @@ _VENDORS = (
         indirect_nodes=(_WSL, "/dev/nvgpu"),  # the second is a Jetson's
         runtime_state="ur_adapters._nvidia.runtime:CudaRuntime",
         declared="ur_adapters._nvidia.declared:DECLARED",
+        other_variables=("NVIDIA_VISIBLE_DEVICES", "CUDA_MPS_PIPE_DIRECTORY"),
+        pointer_reader="ur_adapters._nvidia.pointers:locate",
     ),
     Vendor(
         name="amd",
@@ -123,6 +131,7 @@ _VENDORS = (
         link_reader="ur_adapters._amd.xgmi:read_links",
         runtime_state="ur_adapters._amd.runtime:HipRuntime",
         declared="ur_adapters._amd.declared:DECLARED",
+        other_variables=("HSA_OVERRIDE_GFX_VERSION",),
     ),
     Vendor(
         name="intel",
@@ -152,6 +161,7 @@ _VENDORS = (
         kernel_drivers=("i915", "xe"),
         indirect_nodes=(_WSL,),
         declared="ur_adapters._intel.declared:DECLARED",
+        can_reorder=False,
     ),
 )
 _OF_ANY_VENDOR = (
@@ -194,6 +204,8 @@ KERNEL_FIRST = _then_the_rest([*_SYSTEM, *_COMPUTE])
 SYSTEM_BACKENDS = tuple(name for name in KERNEL_FIRST if BACKENDS[name].kind == "system")
 COMPONENTS = dict(pair for backend in BACKENDS.values() for pair in backend.components)
 ALL_MASK_VARIABLES = (*(n for vendor in _VENDORS for n in vendor.mask_variables), SELECTOR_VARIABLE)
+# All that a prediction reads, and that a snapshot saves.
+ALL_VARIABLES = (*ALL_MASK_VARIABLES, *(n for vendor in _VENDORS for n in vendor.other_variables))
 
 
 def resolve(location: str) -> Any:
@@ -220,5 +232,5 @@ def vendor_titles() -> str:
 
 
 def mask_environment() -> dict[str, str]:
-    """The mask variables that are set in this process."""
-    return {name: os.environ[name] for name in ALL_MASK_VARIABLES if name in os.environ}
+    """The masks that are set in this process, and the other variables that change a list."""
+    return {name: os.environ[name] for name in ALL_VARIABLES if name in os.environ}

@@ -196,6 +196,16 @@ CUresult cuCtxGetDevice(CUdevice *device) {
     return *device = (int *)current - contexts, ready();
 }
 
+/* An address is its memory type, then a byte for the ordinal, then 32 bits. */
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+    if (ready()) return ready();
+    int type = address >> 40, ordinal = address >> 32 & 0xff;
+    if (type != CU_MEMORYTYPE_HOST && type != CU_MEMORYTYPE_DEVICE) return CUDA_ERROR_INVALID_VALUE;
+    if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) return *(int *)value = type, CUDA_SUCCESS;
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) return CUDA_ERROR_INVALID_VALUE;
+    return *(int *)value = ordinal, CUDA_SUCCESS;
+}
+
 CUresult cuGetErrorName(CUresult error, const char **text) {
     return *text = "CUDA_ERROR_OF_THE_STAND_IN", CUDA_SUCCESS;
 }

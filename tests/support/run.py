@@ -7,7 +7,7 @@ import sys
 import textwrap
 
 from tests.support.oracles import PROJECT
-from ur_py.registry import ALL_MASK_VARIABLES
+from ur_py.registry import ALL_VARIABLES
 
 SEARCH_PATHS = ("LD_LIBRARY_PATH", "PYTHONPATH")
 
@@ -45,7 +45,7 @@ def child_environment(env=None):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name not in ALL_MASK_VARIABLES and not name.startswith("UR_PY_")
+        if name not in ALL_VARIABLES and not name.startswith("UR_PY_")
     }
     source = {"PYTHONPATH": f"{PROJECT}:{PROJECT / 'adapters'}", "PYTHONDONTWRITEBYTECODE": None}
     merged = merge(inherited, source, env or {})

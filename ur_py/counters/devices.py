@@ -1,5 +1,6 @@
 """Which GPU an event means. Never one that merely has index 0."""
 
+import os
 import warnings
 
 from ur_py import registry
@@ -18,7 +19,6 @@ from ur_py.info import (
 )
 from ur_py.info.ids import GpuId, Label
 from ur_py.inventory.inventory import GpuList, Inventory
-from ur_py.registry import mask_environment
 
 NAME_THE_GPU = "name the GPU with device= or --device"
 
@@ -44,7 +44,8 @@ def _runtime(source: Source) -> Adapter:
 
 def _masks() -> list[str]:
     # AMD's runtime obeys NVIDIA's mask too, so any vendor's variable is a reason to look.
-    return [name for name in mask_environment() if name != registry.SELECTOR_VARIABLE]
+    masks = (name for vendor in registry.VENDORS.values() for name in vendor.mask_variables)
+    return [name for name in masks if name in os.environ]
 
 
 def own_gpus(source: Source) -> GpuList:
