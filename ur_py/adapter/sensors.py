@@ -6,13 +6,26 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from ur_py.adapter.protocol import Handle, Row
-from ur_py.info import AdapterWarning, DeviceInfo
+from ur_py.info import AdapterWarning, DeviceInfo, UnsupportedInfoError
 
 Kind = Literal["count", "gauge"]
 # A gauge's reader gives its value. A count's gives a total that never falls, from any origin.
 Reader = Callable[[], float]
 Snapshot = TypeVar("Snapshot")
 Result = TypeVar("Result")
+
+# The least and the most that a working sensor reads, in the key's unit. Outside lie a dead sensor's
+# 0 and the sentinels: all ones in 16, 32 or 64 bits, whatever unit they were then scaled to.
+POSSIBLE = {
+    DeviceInfo.UTILIZATION: (0, 100),
+    DeviceInfo.GLOBAL_MEM_USED: (0, 1 << 46),
+    DeviceInfo.GLOBAL_MEM_FREE: (0, 1 << 46),
+    DeviceInfo.POWER_USAGE: (1, 4_000_000),
+    DeviceInfo.CURRENT_POWER_LIMIT: (1, 4_000_000),
+    DeviceInfo.ENERGY: (1, 10**16),
+    DeviceInfo.TEMPERATURE: (1, 200),
+    DeviceInfo.CURRENT_CLOCK_FREQUENCY: (0, 20_000),
+}
 
 
 class Sensor(NamedTuple):
@@ -34,15 +47,26 @@ class Sensor(NamedTuple):
     is_slow: bool = False
 
 
+def possible(key: DeviceInfo, value: float) -> float:
+    """The value, unless no working sensor could give it: that is an `UnsupportedInfoError`."""
+    if key in POSSIBLE and not POSSIBLE[key][0] <= value <= POSSIBLE[key][1]:
+        raise UnsupportedInfoError(f"the sensor reads {value:g}, which means that it has no value")
+    return value
+
+
 def key_rows(
-    sensors: Iterable[Sensor], read_once: Callable[[Sensor, Handle], object]
+    sensors: Iterable[Sensor], read_once: Callable[[Sensor, Handle], Any]
 ) -> dict[DeviceInfo, Row[Handle]]:
     """A row for each sensor that answers a key. `read_once` opens it on a device and reads it."""
 
-    def row(sensor: Sensor) -> Row[Handle]:
-        return Row(sensor.source, lambda handle: read_once(sensor, handle))
+    def row(key: DeviceInfo, sensor: Sensor) -> Row[Handle]:
+        def read(handle: Handle) -> object:
+            value = read_once(sensor, handle)
+            return round(possible(key, value)) if key in POSSIBLE else value
 
-    return {sensor.key: row(sensor) for sensor in sensors if sensor.key is not None}
+        return Row(sensor.source, read)
+
+    return {sensor.key: row(sensor.key, sensor) for sensor in sensors if sensor.key is not None}
 
 
 class Total:

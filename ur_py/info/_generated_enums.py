@@ -443,6 +443,20 @@ class DeviceInfo(IntEnum):
     """The width that its PCIe link negotiated. Type: `int`. Unit: lanes."""
     PCIE_GENERATION = 0x40000008
     """The highest PCIe generation of its link. An idle link may run slower. Type: `int`."""
+    UTILIZATION = 0x40000009
+    """The share of recent time in which it was running any work. Type: `int`. Unit: %. Read again on each query."""
+    GLOBAL_MEM_USED = 0x4000000A
+    """Device memory that is in use now, as the vendor's monitoring tool counts it. Type: `int`. Unit: bytes. Read again on each query."""
+    POWER_USAGE = 0x4000000B
+    """The power that its card draws now, or its mean over the last moment. Type: `int`. Unit: mW. Read again on each query."""
+    CURRENT_POWER_LIMIT = 0x4000000C
+    """The power cap that is in force. Type: `int`. Unit: mW. Read again on each query."""
+    ENERGY = 0x4000000D
+    """The energy that its card has used. The counter can wrap, and restarts with the driver. Type: `int`. Unit: mJ. Read again on each query."""
+    TEMPERATURE = 0x4000000E
+    """The temperature of its chip, in degrees Celsius. Type: `int`. Unit: degC. Read again on each query."""
+    CURRENT_CLOCK_FREQUENCY = 0x4000000F
+    """The clock of its compute units now. Type: `int`. Unit: MHz. Read again on each query."""
 
 
 class PlatformInfo(IntEnum):

@@ -163,6 +163,13 @@ class QueryInfo(Protocol[Device, Platform, Adapter]):
         DeviceInfo.PARTITION_INDEX,
         DeviceInfo.PCIE_LINK_WIDTH,
         DeviceInfo.PCIE_GENERATION,
+        DeviceInfo.UTILIZATION,
+        DeviceInfo.GLOBAL_MEM_USED,
+        DeviceInfo.POWER_USAGE,
+        DeviceInfo.CURRENT_POWER_LIMIT,
+        DeviceInfo.ENERGY,
+        DeviceInfo.TEMPERATURE,
+        DeviceInfo.CURRENT_CLOCK_FREQUENCY,
     ], /) -> int:
         """Return the value of one key for a device, platform or adapter.
 

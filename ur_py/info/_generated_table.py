@@ -205,6 +205,13 @@ KEY_TABLE: dict[str, dict[str, tuple[str, str, str]]] = {
         "KERNEL_DRIVER": ("text", "", "physical card_wide nonzero"),
         "PCIE_LINK_WIDTH": ("uint32", "lanes", "physical card_wide nonzero"),
         "PCIE_GENERATION": ("uint32", "", "physical card_wide nonzero"),
+        "UTILIZATION": ("uint32", "%", "physical card_wide volatile"),
+        "GLOBAL_MEM_USED": ("uint64", "bytes", "physical volatile"),
+        "POWER_USAGE": ("uint32", "mW", "physical card_wide volatile nonzero"),
+        "CURRENT_POWER_LIMIT": ("uint32", "mW", "physical card_wide volatile nonzero"),
+        "ENERGY": ("uint64", "mJ", "physical card_wide volatile nonzero"),
+        "TEMPERATURE": ("uint32", "degC", "physical card_wide volatile nonzero"),
+        "CURRENT_CLOCK_FREQUENCY": ("uint32", "MHz", "physical card_wide volatile"),
     },
     "PlatformInfo": {
         "NAME": ("text", "", "required nonzero"),
