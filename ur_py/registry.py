@@ -49,6 +49,8 @@ class Vendor(NamedTuple):
     runtime_state: str = "ur_py.adapter.protocol:Runtime"
     # A Declared: how its APIs are known to differ, and what like nodes have in common.
     declared: str | None = None
+    # A Meter, which reads one GPU's sensors and processes.
+    meter: str | None = None
     # Variables that are no masks, and yet change what its runtime lists or what a job was granted.
     other_variables: tuple[str, ...] = ()
     # Whether the order of its mask is the order in which the runtime lists the GPUs.
@@ -92,6 +94,7 @@ _VENDORS = (
         indirect_nodes=(_WSL, "/dev/nvgpu"),  # the second is a Jetson's
         runtime_state="ur_adapters._nvidia.runtime:CudaRuntime",
         declared="ur_adapters._nvidia.declared:DECLARED",
+        meter="ur_adapters.nvml.meter:NvmlMeter",
         other_variables=("NVIDIA_VISIBLE_DEVICES", "CUDA_MPS_PIPE_DIRECTORY"),
         pointer_reader="ur_adapters._nvidia.pointers:locate",
     ),
@@ -131,6 +134,7 @@ _VENDORS = (
         link_reader="ur_adapters._amd.xgmi:read_links",
         runtime_state="ur_adapters._amd.runtime:HipRuntime",
         declared="ur_adapters._amd.declared:DECLARED",
+        meter="ur_adapters._amd.meter:AmdMeter",
         other_variables=("HSA_OVERRIDE_GFX_VERSION",),
     ),
     Vendor(
@@ -161,6 +165,7 @@ _VENDORS = (
         kernel_drivers=("i915", "xe"),
         indirect_nodes=(_WSL,),
         declared="ur_adapters._intel.declared:DECLARED",
+        meter="ur_adapters._intel.meter:IntelMeter",
         can_reorder=False,
     ),
 )

@@ -251,3 +251,6 @@ nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo(nvmlDevice_t device, unsigned link
 }
 
 #include "nvml_counters.h"
+#if __has_include("nvml_health.h")
+#include "nvml_health.h"
+#endif

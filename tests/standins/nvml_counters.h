@@ -39,6 +39,11 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
     ENTER_CARD("FIELDS");
     for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
         unsigned id = field->fieldId, scope = field->scopeId, value = 0;
+        if (id == 230 && setting(gpu, "RECOVERY_ACTION", NULL)) {
+            field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT, field->nvmlReturn = NVML_SUCCESS;
+            field->value.uiVal = number_setting(gpu, "RECOVERY_ACTION", 0);
+            continue;
+        }
         if (id == NVML_FI_DEV_MEMORY_TEMP) value = 45;
         if (id == NVML_FI_DEV_POWER_INSTANT && scope == NVML_POWER_SCOPE_GPU) value = 71500;
         if (id == NVML_FI_DEV_POWER_AVERAGE && scope == NVML_POWER_SCOPE_MEMORY) value = 9000;

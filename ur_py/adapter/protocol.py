@@ -1,6 +1,6 @@
 """What an adapter is: a table of keys, and a way to list devices."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 import attrs
@@ -9,6 +9,7 @@ from ur_py.info import AdapterError, DeviceInfo, PlatformInfo, UnsupportedInfoEr
 from ur_py.info.sources import documented
 
 if TYPE_CHECKING:
+    from ur_py.kernel.health import Indicator
     from ur_py.kernel.wiring import CardLink
 
 API_VERSION = 1
@@ -112,6 +113,12 @@ class BaseAdapter(Generic[Handle]):
 
     def links(self, handle: Handle) -> "Sequence[CardLink]":
         """The direct links from a card to other cards or to switches, if the kernel lacks them."""
+        return ()
+
+    def health(
+        self, handle: Handle, checks: Collection[str] | None = None
+    ) -> "Sequence[Indicator]":
+        """A card's errors, repairs and link states, if the kernel lacks them: `checks`, or all."""
         return ()
 
     def process_state(self, handle: Handle) -> Mapping[str, int]:

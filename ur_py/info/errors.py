@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypeVar
 
-# What code acts on, so that it need not read a message. A detail comes with some.
+# What code acts on, so that it need not read a message. A detail comes with some. Where none is
+# named below, it may be the vendor's code.
 CauseKind = Literal[
     "no_binding",  # the detail is the command that installs it
     "driver_mismatch",  # the library and the kernel module are of different versions
@@ -12,6 +13,15 @@ CauseKind = Literal[
     "empty_answer",  # the detail is the 0 or empty text that the driver gave
     "not_saved",  # the snapshot does not hold the key
     "borrowed",  # it comes from another backend, which was asked for a physical key
+    "vendor_error",  # the detail is the vendor's type and code, such as "CUresult 802"
+    "no_library",  # the detail is its file name
+    "broken_file",  # the detail is the library, which is damaged
+    "bad_dependency",  # the detail is the library, which needs one that is missing or too old
+    "too_old",  # the library is too old for the GPU, or for ur_py
+    "no_module",  # the detail is the kernel module that is not loaded
+    "withheld",  # the driver works, and gives this process no GPU
+    "crashed",  # the driver ended its probe
+    "asleep",  # the GPU is suspended, and a reading would wake it
 ]
 
 

@@ -9,7 +9,7 @@ from ur_py.kernel.gpus import GpuFiles
 from ur_py.kernel.pci import PciFunction
 
 
-def _ends(gpu: GpuFiles) -> tuple[PciFunction, PciFunction | None]:
+def ends(gpu: GpuFiles) -> tuple[PciFunction, PciFunction | None]:
     """The card's outer port, and the slot's, which a virtual machine may lack."""
     refusal = gpu.card_refusal()
     if refusal and refusal[0] == "lost":
@@ -22,12 +22,12 @@ def _ends(gpu: GpuFiles) -> tuple[PciFunction, PciFunction | None]:
 
 
 def width(gpu: GpuFiles) -> int | None:
-    return _ends(gpu)[0].link_width()
+    return ends(gpu)[0].link_width()
 
 
 def generation(gpu: GpuFiles) -> int | None:
     """The highest that both ends can do."""
-    port, slot = _ends(gpu)
+    port, slot = ends(gpu)
     highest = port.link_generation("max_link_speed")
     limit = slot.link_generation("max_link_speed") if slot else None
     if highest is None or limit is None or limit >= highest:

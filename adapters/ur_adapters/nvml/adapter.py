@@ -1,6 +1,6 @@
 """Start NVML and list its cards, with MIG slices as their sub-devices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -9,8 +9,10 @@ from ur_adapters.nvml.driver import DRIVER_NOT_LOADED, LIBRARY, CallError, Drive
 from ur_adapters.nvml.table import DEVICE_TABLE, PLATFORM_TABLE
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
 from ur_py.adapter.library import binding_error, open_library
+from ur_py.info.errors import with_kind
 
 if TYPE_CHECKING:
+    from ur_py.kernel.health import Indicator
     from ur_py.kernel.wiring import CardLink
 
 
@@ -33,7 +35,7 @@ class NvmlAdapter(BaseAdapter[Gpu]):
             raise
         if not count:
             require_usable_gpu("NVML lists none")
-            raise AbsentError(WITHHELD)
+            raise with_kind(AbsentError(WITHHELD), "withheld")
         return Listing([(driver, [Gpu(driver, index) for index in range(count)])])
 
     def sub_devices(self, handle: Gpu) -> Sequence[Gpu]:
@@ -52,6 +54,11 @@ class NvmlAdapter(BaseAdapter[Gpu]):
         from ur_adapters.nvml.links import links_of
 
         return () if handle.parent else links_of(handle)
+
+    def health(self, handle: Gpu, checks: Collection[str] | None = None) -> "Sequence[Indicator]":
+        from ur_adapters.nvml.health import read_health
+
+        return () if handle.parent else read_health(handle, checks)
 
     def native_info(self, handle: Gpu) -> Mapping[str, object]:
         from ur_adapters.nvml.native import native_info

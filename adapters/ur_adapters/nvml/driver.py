@@ -55,7 +55,8 @@ def call_error(function: str, error: Any) -> CallError:
     cause = CAUSES.get(error.value) or str(error)
     failure = CallError(f"{function} failed with error {error.value}: {cause}")
     failure.result = error.value
-    return with_kind(failure, CAUSE_KINDS.get(error.value))
+    kind = CAUSE_KINDS.get(error.value, "vendor_error")
+    return with_kind(failure, kind, f"nvmlReturn_t {error.value}")
 
 
 def unless_no_answer(function: str, error: CallError) -> UrError:

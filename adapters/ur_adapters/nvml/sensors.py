@@ -126,12 +126,16 @@ def gpm(metric: str) -> Opener:
     return lambda subject: partial(subject.gpm.read, metric)
 
 
-def throttle_reasons(gpu: Gpu) -> int:
+def event_reasons(gpu: Gpu) -> int:
+    """NVML's own bits for what holds the clocks down."""
     try:
-        bits = gpu.card.ask("nvmlDeviceGetCurrentClocksEventReasons")
+        return int(gpu.card.ask("nvmlDeviceGetCurrentClocksEventReasons"))
     except UnsupportedInfoError:  # its name before driver 535
-        bits = gpu.card.ask("nvmlDeviceGetCurrentClocksThrottleReasons")
-    reasons = 0
+        return int(gpu.card.ask("nvmlDeviceGetCurrentClocksThrottleReasons"))
+
+
+def throttle_reasons(gpu: Gpu) -> int:
+    bits, reasons = event_reasons(gpu), 0
     for bit, reason in EVENT_REASONS.values():
         if bits & bit:
             reasons |= int(reason)
