@@ -56,6 +56,27 @@ def test_a_jax_array(gpu):
     assert with_library("jax", script, gpu, XLA_PYTHON_CLIENT_PREALLOCATE="false") == gpu[0]
 
 
+def test_cupys_and_jaxs_devices(gpu):
+    script = "import cupy\nshow([uuid(cupy.cuda.Device(0)), uuid(cupy.empty(4).device)])"
+    assert with_library("cupy", script, gpu) == [gpu[0]] * 2
+    script = "import jax\nshow([uuid(jax.devices()[0]), from_native(jax.devices('cpu')[0])])"
+    found = with_library("jax", script, gpu, XLA_PYTHON_CLIENT_PREALLOCATE="false")
+    assert found == [gpu[0], "native_cpu:0"]
+
+
+def test_numbas_arrays_also_from_a_thread_without_a_context(gpu):
+    script = """
+import concurrent.futures, types
+from numba import cuda
+arrays = [cuda.device_array(64), cuda.device_array(64)[7:], cuda.managed_array(64)]
+arrays += [cuda.mapped_array(64)]
+bare = [types.SimpleNamespace(__cuda_array_interface__=a.__cuda_array_interface__) for a in arrays]
+in_thread = concurrent.futures.ThreadPoolExecutor().submit(uuid, bare[0]).result()
+show([[in_thread, *map(uuid, arrays[:3] + bare[:3])], [*map(from_native, (arrays[3], bare[3]))]])
+"""
+    assert with_library("numba", script, gpu) == [[gpu[0]] * 7, ["native_cpu:0"] * 2]
+
+
 def test_cuda_core_cuda_bindings_and_nvml(gpu):
     script = """
 import pynvml

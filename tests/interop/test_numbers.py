@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.compiler import c_values
 from tests.support.documents import saved
+from tests.support.hosts import nvidia_gpus, nvidia_host
 from tests.support.oracles import need_module
 from tests.support.run import ask
 from ur_py import InvalidValueError, from_native, to_native
@@ -50,6 +51,48 @@ show([
         *["InvalidValueError"] * 3,
     ]
     assert ask(ARRAY + "show(on(13, 0))", simulated(tmp_path, "cuda:0")) == "cuda:0"
+
+
+def test_an_array_with_only_cudas_interface_is_found_by_its_address(tmp_path):
+    script = """
+        import ctypes, types
+        def at(address):
+            array = types.SimpleNamespace(__cuda_array_interface__={"data": (address, False)})
+            return attempt(ur_py.from_native, array)
+        on_second, pinned = 0x2_01_00000000, 0x1_00_00000000  # as the stand-in spells them
+        before = at(on_second)
+        ctypes.CDLL("libcuda.so.1").cuInit(0)
+        show([at(on_second), at(pinned), before, *map(at, (4096, 0, None, -1, 1 << 64))])
+    """
+    gpu, pinned, *refused = ask(script, nvidia_host(tmp_path, nvidia_gpus({}, {})))
+    assert (gpu, pinned) == ("cuda:1", "native_cpu:0")
+    kinds = [error["error"] for error in refused]
+    assert kinds == ["DeviceNotFoundError"] * 3 + ["InvalidValueError"] * 3
+
+
+def test_cupys_and_jaxs_devices_on_builds_that_no_test_machine_has(tmp_path):
+    script = """
+        import sys
+        from types import SimpleNamespace as Fake
+        class Device(Fake): pass
+        sys.modules["cupy.cuda"] = cuda = Fake(Device=Device, runtime=Fake(is_hip=True))
+        sys.modules["cupy"] = Fake(cuda=cuda)
+        found = [ur_py.from_native(Device(id=1))]
+        sys.modules["jax"] = sys.modules.pop("cupy.cuda")
+        for platform, version, process in [
+            ("gpu", "PJRT C API\\nrocm 60342134", 3), ("gpu", "PJRT C API\\ncuda 13000", 3),
+            ("gpu", "PJRT C API\\ncuda 13000", 2), ("tpu", "PJRT C API\\nTFRT TPU v4", 3),
+        ]:
+            client = Fake(platform_version=version, process_index=lambda: 3)
+            device = Device(
+                id=7, local_hardware_id=1, platform=platform, client=client, process_index=process
+            )
+            found.append(attempt(ur_py.from_native, device))
+        show(found)
+    """
+    *found, remote, tpu = ask(script, simulated(tmp_path, "cuda:0", "cuda:1", "hip:0", "hip:1"))
+    assert found == ["hip:1", "hip:1", "cuda:1"]
+    assert "another process" in remote["message"] and "'tpu'" in tpu["message"]
 
 
 def test_numpy_arrays_and_ordinals(tmp_path):

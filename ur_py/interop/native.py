@@ -15,7 +15,7 @@ from ur_py.info.coerce import to_text
 from ur_py.info.errors import describe, quoted, unknown_name
 from ur_py.info.values import PADDING
 from ur_py.interop.live import live_device, live_origin, of_this_host, still_there, with_handle
-from ur_py.interop.ordinals import by_number, by_ordinal, from_array
+from ur_py.interop.ordinals import by_number, by_ordinal, from_array, from_cuda_array, host_cpu
 from ur_py.interop.pytorch import from_torch, to_torch
 from ur_py.interop.sycl import from_dpctl, to_dpctl
 
@@ -49,10 +49,29 @@ def _in_nvml(uuid: str | bytes) -> Device:
     return translate_in(live_origin(), Uuid.parse(to_text(uuid)), "nvml")
 
 
+def _from_cupy(device: Any) -> Device:
+    return by_ordinal("hip" if sys.modules["cupy"].cuda.runtime.is_hip else "cuda", device.id)
+
+
+def _from_jax(device: Any) -> Device:
+    """Its `id` counts across a whole job. `local_hardware_id` is the runtime's ordinal."""
+    if device.process_index != device.client.process_index():
+        raise DeviceNotFoundError(f"JAX's {quoted(device)} belongs to another process of the job")
+    if device.platform == "cpu":
+        return host_cpu()
+    # JAX calls both "gpu", and tells them apart by the same text for DLPack.
+    for word, backend in (("cuda", "cuda"), ("rocm", "hip")):
+        if word in device.client.platform_version:
+            return by_ordinal(backend, device.local_hardware_id)
+    raise DeviceNotFoundError(f"no backend lists JAX's {quoted(device.platform)} devices")
+
+
 # A module and a type in it. An object of that type exists only if the module has been imported.
 READERS: dict[tuple[str, str], Callable[[Any], Device]] = {
     ("torch", "device"): from_torch,
     ("torch", "Tensor"): lambda tensor: from_torch(tensor.device),
+    ("cupy.cuda", "Device"): _from_cupy,
+    ("jax", "Device"): _from_jax,
     ("pyopencl", "Device"): _from_pyopencl,
     ("dpctl", "SyclDevice"): from_dpctl,
     ("cuda.bindings.driver", "CUdevice"): lambda device: by_ordinal("cuda", int(device)),
@@ -78,10 +97,12 @@ def _read(obj: Any, backend: str | None) -> Device:
     # Before numbers: an array of one integer passes for one.
     if hasattr(obj, "__dlpack_device__") and not isinstance(obj, type):
         return from_array(obj)
+    if hasattr(obj, "__cuda_array_interface__") and not isinstance(obj, type):
+        return from_cuda_array(obj)
     if isinstance(obj, bool) or not hasattr(type(obj), "__index__"):
         raise InvalidValueError(
             f"an object of type {_type_of(obj)} is not a device of pyopencl, "
-            "dpctl, cuda.bindings, cuda.core, NVML or torch, an array or an ordinal "
+            "dpctl, cuda.bindings, cuda.core, NVML, CuPy, JAX or torch, an array or an ordinal "
             "(get_device takes labels, addresses and UUIDs)"
         )
     if backend is None:

@@ -1,9 +1,10 @@
-"""Devices that are given as a number: a backend's ordinal, or a DLPack pair."""
+"""Devices that are given as a number: a backend's ordinal, a DLPack pair, or an address."""
 
 from enum import IntEnum
 from operator import index
 from typing import Any
 
+from ur_py import registry
 from ur_py.device.lookup import find_label
 from ur_py.device.objects import Device
 from ur_py.device.origin import default_origin
@@ -80,3 +81,23 @@ def from_array(array: Any) -> Device:
             f"{ordinal} proves nothing: pass the library's device object"
         )
     raise DeviceNotFoundError(f"no backend lists devices of DLPack's type {kind}")
+
+
+def from_cuda_array(array: Any) -> Device:
+    """The interface names no device, so the runtime is asked where the array's address is."""
+    try:
+        address = index(array.__cuda_array_interface__["data"][0])
+    except Exception as error:
+        cause = f"__cuda_array_interface__ gives no address: {describe(error)}"
+        raise InvalidValueError(cause) from error
+    if address < 0 or address.bit_length() > POINTER_BITS:
+        raise InvalidValueError(f"an array's address is from 0 to 2^{POINTER_BITS} - 1")
+    if not address:
+        raise DeviceNotFoundError("an empty array has no address, which would tell its GPU")
+    for vendor in registry.VENDORS.values():
+        place = registry.resolve(vendor.pointer_reader)(address) if vendor.pointer_reader else None
+        if place == "host":
+            return host_cpu()
+        if place is not None:
+            return find_label(live_origin(), Label(vendor.runtime, (place,)))
+    raise DeviceNotFoundError(f"CUDA has no allocation at the array's address {address:#x}")
