@@ -18,6 +18,7 @@ _MODULES = {
     "ur_py.device.translation": ["same_gpu", "translate"],
     "ur_py.interop.metadata": ["device_metadata"],
     "ur_py.interop.native": ["from_native", "to_native"],
+    "ur_py.inventory.gpu": ["Gpu"],
     "ur_py.placement": ["RankPlan", "plan_ranks"],
     "ur_py.masks.exposure": ["Visibility"],
     "ur_py.masks.rule": ["Outcome"],
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from ur_py.info._generated_overloads import QueryInfo
     from ur_py.interop.metadata import device_metadata
     from ur_py.interop.native import from_native, to_native
+    from ur_py.inventory.gpu import Gpu
     from ur_py.inventory.visibility import predict, visibility_env
     from ur_py.masks.exposure import Visibility
     from ur_py.masks.rule import Outcome
@@ -110,6 +112,7 @@ __all__ = [
     "DeviceType",
     "ExecCapability",
     "FpCapability",
+    "Gpu",
     "InvalidValueError",
     "KernelLaunchCapability",
     "LocalMemType",
