@@ -1,0 +1,80 @@
+"""The records of a GPU's health, which the kernel's files and the management libraries fill.
+
+They hold what was read, and no verdict. Snapshots store them field by field.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Literal, TypeVar
+
+import attrs
+
+from ur_py.info import PciAddress, UnsupportedInfoError, UrError
+from ur_py.kernel.pci import PciFunction
+
+# Each is a count, or 1 for yes. Errors count from the driver's start, not over the card's life.
+Check = Literal[
+    "uncorrected_errors",
+    "deferred_errors",  # beyond correction, but in memory that nothing has used
+    "failed_repairs",
+    "pending_repairs",
+    "recovery_advice",  # the vendor's code, where 0 is none
+    "hardware_slowdown",
+    "links_up",
+    "links_down",
+    "links_unused",  # down, but the board may never have wired them
+    "links_degraded",
+    "fatal_pcie_errors",
+    "nonfatal_pcie_errors",
+    "link_width",
+    "max_link_width",  # what both the card and its slot can do
+    "no_slices",  # it is set up to be partitioned, and has no partition
+]
+Subject = TypeVar("Subject")
+# A reader returns the value and its evidence. It raises a UrError where it cannot read.
+HealthTable = Mapping[Check, Callable[[Subject], tuple[int, str]]]
+
+ASLEEP = "it is asleep, and reading would wake it"
+
+
+@attrs.frozen
+class Indicator:
+    """One check's value, with the call or file that gave it. Without a value, it says why not."""
+
+    check: str  # a Check, or one that a later release saved
+    value: int | None
+    evidence: str
+    # Whether the read went wrong, as opposed to the GPU or its driver having no such value.
+    has_failed: bool = False
+
+
+@attrs.frozen
+class CardHealth:
+    """What the kernel's files say of one card."""
+
+    address: PciAddress
+    indicators: tuple[Indicator, ...] = ()
+
+
+def is_asleep(card: PciFunction) -> bool:
+    return card.text("power/runtime_status") in ("suspended", "suspending")
+
+
+def read_indicators(
+    table: HealthTable[Subject],
+    subject: Subject,
+    checks: Collection[str] | None = None,
+    *,
+    card: PciFunction | None,
+) -> list[Indicator]:
+    """Read `checks`, or all that the table has. A `card` that is asleep is left so."""
+    wanted = [check for check in table if checks is None or check in checks]
+    if wanted and card is not None and is_asleep(card):
+        return [Indicator(check, None, ASLEEP) for check in wanted]
+    found = []
+    for check in wanted:
+        try:
+            found.append(Indicator(check, *table[check](subject)))
+        except UrError as error:
+            has_failed = not isinstance(error, UnsupportedInfoError)
+            found.append(Indicator(check, None, error.cause, has_failed))
+    return found
