@@ -1,0 +1,79 @@
+"""Each card's health from sysfs: its PCIe link and errors, and what its vendor's driver adds."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ur_adapters.linux import link
+from ur_py import registry
+from ur_py.info import UnsupportedInfoError
+from ur_py.kernel.gpus import GpuFiles, find_gpus
+from ur_py.kernel.health import CardHealth, HealthTable, read_indicators
+from ur_py.kernel.pci import PciFunction
+from ur_py.kernel.sysroot import Sysroot
+
+_NO_LINK = "sysfs shows no PCIe link for it"
+_WIDTHS = (1, 2, 4, 8, 12, 16, 32)  # a function without a link reports 0, 63 or 255
+
+
+def _link_width(gpu: GpuFiles) -> tuple[int, str]:
+    if (lanes := link.width(gpu)) is None:
+        raise UnsupportedInfoError(_NO_LINK)
+    return lanes, f"current_link_width of {link.ends(gpu)[0].name}"
+
+
+def _widest(port: PciFunction | None) -> int | None:
+    lanes = port and port.sysroot.number(f"{port.path}/max_link_width")
+    return lanes if lanes in _WIDTHS else None
+
+
+def _max_link_width(gpu: GpuFiles) -> tuple[int, str]:
+    """A card's own maximum says nothing of a slot that is narrow by design."""
+    port, slot = link.ends(gpu)
+    own, of_slot = _widest(port), _widest(slot)
+    if own is None:
+        raise UnsupportedInfoError(_NO_LINK)
+    if slot is None or of_slot is None:
+        return own, f"max_link_width of {port.name}; its slot's is unknown"
+    return min(own, of_slot), f"max_link_width of {port.name} and {slot.name}"
+
+
+def _aer_total(function: PciFunction, file: str, total: str) -> int | None:
+    for line in (function.text(file) or "").splitlines():
+        name, _, count = line.partition(" ")
+        if name == total and count.isdecimal() and len(count) <= 20:
+            return int(count)
+    return None
+
+
+def _pcie_errors(file: str, total: str, gpu: GpuFiles) -> tuple[int, str]:
+    """One error may be counted at either end of the link, or at both, so the most is taken."""
+    functions = {each.name: each for each in (gpu.card, *link.ends(gpu)) if each}
+    counts = {name: _aer_total(function, file, total) for name, function in functions.items()}
+    known = {name: count for name, count in counts.items() if count is not None}
+    if not known:
+        raise UnsupportedInfoError(f"sysfs has no {file}")
+    worst = max(known, key=known.__getitem__)
+    return known[worst], f"{total} in {file} of {worst}"
+
+
+def _aer(file: str, total: str) -> Callable[[GpuFiles], tuple[int, str]]:
+    return partial(_pcie_errors, file, total)
+
+
+PCIE: HealthTable[GpuFiles] = {
+    "link_width": _link_width,
+    "max_link_width": _max_link_width,
+    "fatal_pcie_errors": _aer("aer_dev_fatal", "TOTAL_ERR_FATAL"),
+    "nonfatal_pcie_errors": _aer("aer_dev_nonfatal", "TOTAL_ERR_NONFATAL"),
+}
+
+
+def _card_health(gpu: GpuFiles) -> CardHealth:
+    location = registry.VENDORS[gpu.vendor_id].kernel_health
+    table = {**(registry.resolve(location) if location else {}), **PCIE}
+    return CardHealth(gpu.address, tuple(read_indicators(table, gpu, card=gpu.card)))
+
+
+def read_health(sysroot: Sysroot) -> tuple[CardHealth, ...]:
+    cards = {gpu.address: gpu for gpu in find_gpus(sysroot)}
+    return tuple(map(_card_health, cards.values()))
