@@ -3,11 +3,20 @@
 import pytest
 
 from ur_py import InvalidValueError
-from ur_py.placement.launchers import gpus_per_task, local_rank
+from ur_py.placement.launchers import gpus_per_task, job_rank, local_rank
 
 SLURM = "SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=1(x4) "
 UNEVEN = "SLURM_LOCALID=0 SLURM_TASKS_PER_NODE=9 SLURM_STEP_TASKS_PER_NODE=2(x3),1,4(x2) "
 OPEN_MPI = "OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2 "
+STEP = "SLURM_LOCALID=3 SLURM_STEP_TASKS_PER_NODE=8 "
+BATCH = "SLURM_LOCALID=0 SLURM_PROCID=0 SLURM_TASKS_PER_NODE=8 "
+PALS = "PALS_LOCAL_RANKID=3 PALS_LOCAL_SIZE=12 "
+FLUX = "FLUX_TASK_LOCAL_ID=3 FLUX_JOB_SIZE=4 FLUX_JOB_NNODES=1 "
+
+
+def placed(variables, rank=None, ranks=None):
+    rank, ranks, launcher, _ = local_rank(env(variables), rank, ranks)
+    return rank, ranks, launcher and launcher.name
 
 
 def env(text):
@@ -36,16 +45,36 @@ def env(text):
         (OPEN_MPI + "LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 TORCHELASTIC_RUN_ID=none", (1, 2, "torchrun")),
         (OPEN_MPI + "LOCAL_RANK=1", (1, 2, "Open MPI")),
         (OPEN_MPI + "LOCAL_RANK=", (1, 2, "Open MPI")),
+        ("LOCAL_RANK=3 LOCAL_SIZE=4", (3, 4, "DeepSpeed")),
+        (SLURM + "LOCAL_RANK=0 LOCAL_SIZE=4 CROSS_RANK=0", (0, 4, "DeepSpeed")),
+        ("MV2_COMM_WORLD_LOCAL_RANK=1 MV2_COMM_WORLD_LOCAL_SIZE=4", (1, 4, "MVAPICH")),
+        ("MVP_COMM_WORLD_LOCAL_RANK=1 MVP_COMM_WORLD_LOCAL_SIZE=4", (1, 4, "MVAPICH")),
+        (OPEN_MPI + "JSM_NAMESPACE_LOCAL_RANK=1 JSM_NAMESPACE_LOCAL_SIZE=2", (1, 2, "jsrun")),
+        ("PALS_LOCAL_RANKID=3 PMI_LOCAL_SIZE=8", (3, 8, "PALS")),
+        # Slurm's Cray plugin.
+        (STEP + "PALS_LOCAL_RANKID=3 PMI_LOCAL_SIZE=8", (3, 8, "Slurm")),
+        (SLURM + "PALS_LOCAL_RANKID=0 PMI_LOCAL_SIZE=1 " + FLUX, (3, 4, "Flux")),
+        # Copies, with or without the count.
+        (PALS + "MPI_LOCALRANKID=3", (3, 12, "PALS")),
+        (PALS + "MPI_LOCALRANKID=3 OMPI_COMM_WORLD_LOCAL_RANK=3 LOCAL_RANK=3", (3, 12, "PALS")),
+        (STEP + "OMPI_COMM_WORLD_LOCAL_RANK=3 OMPI_COMM_WORLD_LOCAL_SIZE=8", (3, 8, "Slurm")),
+        (OPEN_MPI + "SLURM_LOCALID=1", (1, 2, "Open MPI")),
+        # "0 of 1" gives way, but not to a batch script, whose count is of tasks yet to start.
+        (FLUX + "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=1", (3, 4, "Flux")),
+        (STEP + "LOCAL_RANK=0 LOCAL_WORLD_SIZE=1 TORCHELASTIC_RUN_ID=none", (3, 8, "Slurm")),
+        (BATCH + "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=1", (0, 1, "MPICH")),
+        (BATCH + "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=8", (0, 8, "MPICH")),
+        (OPEN_MPI + "SLURM_LOCALID=0 SLURM_TASKS_PER_NODE=junk", (1, 2, "Open MPI")),
     ],
 )
 def test_the_innermost_launcher_gives_rank_and_count(variables, expected):
-    assert local_rank(env(variables), None, None)[:3] == expected
+    assert placed(variables) == expected
 
 
 def test_each_option_beats_the_launcher():
-    assert local_rank(env(OPEN_MPI), None, 6)[:3] == (1, 6, "Open MPI")
+    assert placed(OPEN_MPI, ranks=6) == (1, 6, "Open MPI")
     assert local_rank(env(OPEN_MPI), 0, None)[:2] == (0, 2)
-    assert local_rank(env("LOCAL_RANK=junk"), 2, 3)[:3] == (2, 3, None)
+    assert placed("LOCAL_RANK=junk", 2, 3) == (2, 3, None)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +106,34 @@ def test_bad_variables(variables, message):
         ("SLURM_TRES_BIND=gres/gpu:verbose,per_task:1", ("SLURM_TRES_BIND", True)),
         ("SLURM_GPUS_PER_TASK=1 SLURM_GPU_BIND=closest", ("SLURM_GPU_BIND", False)),
         ("SLURM_GPUS_PER_TASK=1 SLURM_GPU_BIND=none", None),
+        ("SLURMD_TRES_BIND=gpu:per_task:2", ("SLURMD_TRES_BIND", True)),
+        ("SLURMD_TRES_BIND=gpu:mask_gpu:0x3,0xc", ("SLURMD_TRES_BIND", False)),
+        ("SLURMD_TRES_BIND=gres/gpu:none SLURM_TRES_BIND=gres/gpu:per_task:2", None),
         ("SLURM_GPUS_PER_TASK=1 SLURM_TRES_BIND=gres/gpu:none+gres/nic:closest", None),
     ],
 )
 def test_gpus_that_slurm_declares_for_its_own_task(variables, expected):
     assert gpus_per_task("Slurm", env(variables)) == expected
     assert gpus_per_task("torchrun", env(variables)) is None
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ("", None),
+        (BATCH, None),
+        (
+            STEP + "SLURM_PROCID=11 SLURM_STEP_NUM_TASKS=16 SLURM_JOB_ID=7 SLURM_STEP_ID=0",
+            (11, 16, "7.0", "Slurm"),
+        ),
+        (SLURM + "LOCAL_RANK=1 LOCAL_SIZE=2 RANK=5 WORLD_SIZE=8", (5, 8, "", "DeepSpeed")),
+        (PALS + "PALS_RANKID=15 PALS_APID=ab", (15, None, "ab", "PALS")),
+    ],
+)
+def test_the_rank_in_the_whole_job(variables, expected):
+    assert job_rank(env(variables)) == expected
+
+
+def test_a_local_rank_does_not_pass_for_the_rank_in_the_job():
+    with pytest.raises(InvalidValueError, match="without OMPI_COMM_WORLD_RANK"):
+        job_rank(env(OPEN_MPI))

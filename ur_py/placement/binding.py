@@ -13,7 +13,7 @@ from ur_py.placement.core_shares import share_blindly, share_by_gpu
 from ur_py.placement.cpus import cores_by_node
 from ur_py.placement.gpu_shares import Share
 from ur_py.placement.launch import Launch
-from ur_py.placement.launchers import FLUX, TORCHRUN
+from ur_py.placement.launchers import FLUX
 from ur_py.placement.nearness import near_cpus
 from ur_py.placement.plan import Node, RankPlan, all_cpus, crowding, with_network_cards
 
@@ -78,7 +78,7 @@ class Binding:
             return False, all_cpus(self._node.topology), "split, from all the CPUs of the sysroot"
         if self._launch.launcher in (
             None,
-            TORCHRUN,
+            "torchrun",
         ):  # they bind no rank, so all inherit one affinity
             return False, affinity, f"split, from the affinity, {format_cpulist(affinity)}"
         return False, cpuset, f"split, from the job's cpuset, {format_cpulist(cpuset)}"

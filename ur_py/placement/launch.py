@@ -21,7 +21,8 @@ class Launch(NamedTuple):
 
 def read_launch(rank: int | None, ranks: int | None) -> Launch:
     """`rank` and `ranks` are the user's, and take the place of the launcher's."""
-    rank, ranks, launcher, source = local_rank(os.environ, rank, ranks)
+    rank, ranks, found, source = local_rank(os.environ, rank, ranks)
+    launcher = found.name if found else None
     affinity = frozenset(os.sched_getaffinity(0))
     declared = gpus_per_task(launcher, os.environ)
     return Launch(rank, ranks, launcher, source, declared, affinity, job_cpuset())

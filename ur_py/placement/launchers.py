@@ -1,87 +1,209 @@
-"""What each launcher tells a process about its place on the node."""
+"""What each launcher tells a process about its rank, and which launcher started this one."""
 
-import re
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
 from ur_py.info import InvalidValueError
 from ur_py.info.errors import quoted
 from ur_py.info.values import PADDING
 
 Env = Mapping[str, str]
-# A count of local ranks and the variable that gave it, or None where the launcher set none.
-Count = tuple[int, str] | None
 
-FLUX, SLURM, TORCHRUN = "Flux", "Slurm", "torchrun"
-
-
-def _text(env: Env, name: str) -> str:
-    return env.get(name, "").strip(PADDING)
+FLUX, JSRUN, SLURM = "Flux", "jsrun", "Slurm"
+SLURM_STEP_TASKS = "SLURM_STEP_TASKS_PER_NODE"  # a batch script has every variable but this
 
 
-def _number(env: Env, name: str) -> int | None:
-    text = _text(env, name)
+class Launcher(NamedTuple):
+    """A launcher's variables, by name."""
+
+    name: str
+    local_rank: str
+    # The first of these that is set counts the ranks on the node.
+    local_counts: tuple[str, ...]
+    # The rank and the count of ranks in the whole job.
+    rank: str
+    size: str | None
+    # Together they tell one run from the next.
+    job: tuple[str, ...] = ()
+    # The launcher sets it, and a script that only copies a rank and a count does not.
+    signature: str | None = None
+    # How the name begins of the one process on a node that starts all the ranks there.
+    processes: tuple[str, ...] = ()
+
+
+def _mvapich(prefix: str) -> Launcher:
+    local_rank, local_size, rank, size = (
+        f"{prefix}_COMM_WORLD_{name}" for name in ("LOCAL_RANK", "LOCAL_SIZE", "RANK", "SIZE")
+    )
+    return Launcher("MVAPICH", local_rank, (local_size,), rank, size, (), size, ("mpispawn",))
+
+
+# The innermost first: a launcher passes on the variables of the one that it runs under.
+LAUNCHERS = (
+    Launcher(
+        "torchrun",
+        "LOCAL_RANK",
+        ("LOCAL_WORLD_SIZE",),
+        "RANK",
+        "WORLD_SIZE",
+        job=("TORCHELASTIC_RUN_ID", "MASTER_PORT"),
+        signature="TORCHELASTIC_RUN_ID",
+    ),
+    Launcher(
+        "DeepSpeed", "LOCAL_RANK", ("LOCAL_SIZE",), "RANK", "WORLD_SIZE", signature="CROSS_RANK"
+    ),
+    Launcher(
+        JSRUN,
+        "JSM_NAMESPACE_LOCAL_RANK",
+        ("JSM_NAMESPACE_LOCAL_SIZE",),
+        "JSM_NAMESPACE_RANK",
+        "JSM_NAMESPACE_SIZE",
+        signature="JSM_NAMESPACE_LOCAL_SIZE",
+    ),
+    Launcher(
+        "Open MPI",
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        ("OMPI_COMM_WORLD_LOCAL_SIZE",),
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_SIZE",
+        job=("PMIX_NAMESPACE",),
+        signature="OMPI_COMM_WORLD_SIZE",
+        processes=("mpirun", "mpiexec", "orterun", "orted", "prte"),
+    ),
+    _mvapich("MV2"),
+    _mvapich("MVP"),  # from MVAPICH 3
+    Launcher(
+        "MPICH",  # Hydra, which is also Intel MPI's launcher
+        "MPI_LOCALRANKID",
+        ("MPI_LOCALNRANKS",),
+        "PMI_RANK",
+        "PMI_SIZE",
+        signature="PMI_SIZE",
+        processes=("hydra_pmi_proxy",),
+    ),
+    Launcher(
+        "PALS",
+        "PALS_LOCAL_RANKID",
+        ("PALS_LOCAL_SIZE", "PMI_LOCAL_SIZE"),
+        "PALS_RANKID",
+        None,
+        job=("PALS_APID",),
+        signature="PALS_LOCAL_SIZE",
+        processes=("palsd",),
+    ),
+    Launcher(
+        FLUX,
+        "FLUX_TASK_LOCAL_ID",
+        ("FLUX_JOB_SIZE",),
+        "FLUX_TASK_RANK",
+        "FLUX_JOB_SIZE",
+        job=("FLUX_JOB_ID",),
+        signature="FLUX_JOB_SIZE",
+        processes=("flux-shell",),
+    ),
+    Launcher(
+        SLURM,
+        "SLURM_LOCALID",
+        (SLURM_STEP_TASKS, "SLURM_TASKS_PER_NODE", "SLURM_NTASKS_PER_NODE"),
+        "SLURM_PROCID",
+        "SLURM_STEP_NUM_TASKS",
+        job=("SLURM_JOB_ID", "SLURM_STEP_ID"),
+        processes=("slurmstepd",),
+    ),
+)
+
+
+def text_of(env: Env, name: str | None) -> str:
+    return env.get(name or "", "").strip(PADDING)
+
+
+def number_of(env: Env, name: str | None) -> int | None:
+    text = text_of(env, name)
     if text and not (text.isascii() and text.isdecimal() and len(text) < 10):
-        raise InvalidValueError(f"{name} is {quoted(env[name])}, which is no rank or count")
+        raise InvalidValueError(f"{name} is {quoted(env[name or ''])}, which is no rank or count")
     return int(text) if text else None
 
 
-def _count_in(name: str, env: Env) -> Count:
-    return None if (count := _number(env, name)) is None else (count, name)
-
-
-def _flux_count(env: Env) -> Count:
-    """Flux gives no local count. Where tasks do not divide evenly, this is the fullest node's."""
-    tasks, nodes = _number(env, "FLUX_JOB_SIZE"), _number(env, "FLUX_JOB_NNODES")
-    return (-(-tasks // nodes), "FLUX_JOB_SIZE / FLUX_JOB_NNODES") if tasks and nodes else None
-
-
-def _slurm_count(env: Env) -> Count:
-    """`2(x3),1` is three nodes of two tasks, then a node of one. The step's list is the truest."""
-    names = ("SLURM_STEP_TASKS_PER_NODE", "SLURM_TASKS_PER_NODE", "SLURM_NTASKS_PER_NODE")
-    name = next((name for name in names if _text(env, name)), None)
-    if name is None:
-        return None
+def slurm_runs(env: Env, name: str) -> list[tuple[int, int]]:
+    """Each value with its count of nodes. `2(x3),1` is three nodes of two, then a node of one."""
     runs = []
-    for part in _text(env, name).split(","):
-        if not (match := re.fullmatch(r"(?a)\s*(\d{1,9})(?:\(x(\d{1,9})\))?\s*", part)):
+    for part in text_of(env, name).split(","):
+        count, bracket, rest = part.strip().partition("(x")
+        numbers = (count, rest.removesuffix(")") if bracket else "1")
+        is_closed = rest.endswith(")") or not bracket
+        if not (is_closed and all(n.isascii() and n.isdecimal() and len(n) < 10 for n in numbers)):
             raise InvalidValueError(f"{name} is {quoted(env[name])}, not a list like 2(x3),1")
-        runs.append((int(match[1]), int(match[2] or 1)))
-    if len({tasks for tasks, _ in runs}) == 1:
-        return runs[0][0], name
-    node = _number(env, "SLURM_NODEID")
+        runs.append((int(numbers[0]), int(numbers[1])))
+    return runs
+
+
+def on_this_slurm_node(env: Env, name: str) -> int:
+    runs = slurm_runs(env, name)
+    if len({value for value, _ in runs}) == 1:
+        return runs[0][0]
+    node = number_of(env, "SLURM_NODEID")
     if node is not None:
-        for tasks, nodes in runs:
+        for value, nodes in runs:
             if node < nodes:
-                return tasks, name
+                return value
             node -= nodes
     raise InvalidValueError(f"SLURM_NODEID names no node of {name}={quoted(env[name])}")
 
 
-# The innermost first: a launcher passes on the variables of the one that it runs under.
-LAUNCHERS: dict[str, tuple[str, Callable[[Env], Count]]] = {
-    TORCHRUN: ("LOCAL_RANK", partial(_count_in, "LOCAL_WORLD_SIZE")),
-    "Open MPI": ("OMPI_COMM_WORLD_LOCAL_RANK", partial(_count_in, "OMPI_COMM_WORLD_LOCAL_SIZE")),
-    "MPICH": ("MPI_LOCALRANKID", partial(_count_in, "MPI_LOCALNRANKS")),
-    "PALS": ("PALS_LOCAL_RANKID", partial(_count_in, "PALS_LOCAL_SIZE")),
-    FLUX: ("FLUX_TASK_LOCAL_ID", _flux_count),
-    SLURM: ("SLURM_LOCALID", _slurm_count),
-}
+def _local_count(launcher: Launcher, env: Env) -> tuple[int, str] | None:
+    """The count of ranks on the node, and the variables that gave it."""
+    name = next((name for name in launcher.local_counts if text_of(env, name)), None)
+    if name is None:
+        return None
+    if launcher.name == SLURM:
+        return on_this_slurm_node(env, name), name
+    count = number_of(env, name) or 0
+    if launcher.name == FLUX:  # it counts only the job; this is the fullest node's share
+        nodes = number_of(env, "FLUX_JOB_NNODES")
+        return (-(-count // nodes), f"{name} / FLUX_JOB_NNODES") if count and nodes else None
+    return count, name
 
 
-def launcher_of(env: Env) -> str | None:
-    found = [name for name, (variable, _) in LAUNCHERS.items() if _text(env, variable)]
-    # Job scripts copy another launcher's rank into LOCAL_RANK, for PyTorch to read.
-    if found[1:] and found[0] == TORCHRUN and not _text(env, "TORCHELASTIC_RUN_ID"):
-        variable, count_of = LAUNCHERS[found[1]]
-        own, other = _count_in("LOCAL_WORLD_SIZE", env), count_of(env)
-        same_count = own is None or (other is not None and own[0] == other[0])
-        if same_count and _text(env, "LOCAL_RANK") == _text(env, variable):
-            return found[1]
-    return found[0] if found else None
+def is_batch_script(launcher: Launcher, env: Env) -> bool:
+    """Slurm calls a batch script rank 0 of the job's tasks, although it has started none."""
+    is_first = launcher.name == SLURM and text_of(env, launcher.local_rank) == "0"
+    return is_first and not (text_of(env, SLURM_STEP_TASKS) or text_of(env, launcher.size))
 
 
-def local_rank(env: Env, rank: int | None, ranks: int | None) -> tuple[int, int, str | None, str]:
+def launcher_of(env: Env) -> Launcher | None:
+    """The launcher that started this process. Others' variables are inherited or copied.
+
+    It is the innermost, with two exceptions. Variables that only repeat another launcher's are a
+    copy. And "rank 0 of 1" gives way to a launcher that counts more ranks on the node.
+    """
+    present = [each for each in LAUNCHERS if text_of(env, each.local_rank)]
+    if len(present) < 2:
+        return next(iter(present), None)
+    counts: dict[Launcher, int] = {}
+    for each in present:
+        with suppress(InvalidValueError):  # it matters only for the one that is chosen
+            if count := _local_count(each, env):
+                counts[each] = count[0]
+
+    def copies(inner: Launcher, outer: Launcher) -> bool:
+        if text_of(env, inner.local_rank) != text_of(env, outer.local_rank) or outer not in counts:
+            return False
+        if not any(text_of(env, name) for name in inner.local_counts):
+            return True
+        is_outer = present.index(outer) > present.index(inner) and not is_batch_script(outer, env)
+        return is_outer and counts.get(inner) == counts[outer] and not text_of(env, inner.signature)
+
+    real = [each for each in present if not any(copies(each, other) for other in present)]
+    if counts.get(real[0]) == 1:
+        several = (e for e in real if counts.get(e, 0) > 1 and not is_batch_script(e, env))
+        return next(several, real[0])
+    return real[0]
+
+
+def local_rank(
+    env: Env, rank: int | None, ranks: int | None
+) -> tuple[int, int, Launcher | None, str]:
     """The rank, the count, the launcher that gave the rank, and where both came from.
 
     `rank` and `ranks` are the user's, and each beats the launcher's.
@@ -89,13 +211,14 @@ def local_rank(env: Env, rank: int | None, ranks: int | None) -> tuple[int, int,
     launcher = launcher_of(env) if rank is None or ranks is None else None
     rank_source, count = "--rank", None if ranks is None else (ranks, "--ranks")
     if launcher:
-        variable, count_of = LAUNCHERS[launcher]
-        count = count or count_of(env)
+        count = count or _local_count(launcher, env)
         if rank is None:
-            rank, rank_source = _number(env, variable), f"{launcher}'s {variable}"
+            rank = number_of(env, launcher.local_rank)
+            rank_source = f"{launcher.name}'s {launcher.local_rank}"
     if rank is None:
+        names = ", ".join(dict.fromkeys(each.name for each in LAUNCHERS))
         raise InvalidValueError(
-            f"no local rank: run under one of {', '.join(LAUNCHERS)}, or give --rank and --ranks"
+            f"no local rank: run under one of {names}, or give --rank and --ranks"
         )
     if count is None:
         raise InvalidValueError(f"{rank_source} comes without a count of local ranks: give --ranks")
@@ -115,15 +238,43 @@ def gpus_per_task(launcher: str | None, env: Env) -> tuple[str, bool] | None:
     """
     if launcher != SLURM:
         return None
-    tres = re.search(r"gpu:([^+]*)", _text(env, "SLURM_TRES_BIND"))
-    for name, how in (
-        ("SLURM_TRES_BIND", tres[1] if tres else ""),
-        ("SLURM_GPU_BIND", _text(env, "SLURM_GPU_BIND")),
-    ):
-        if how := how.lower().removeprefix("verbose").lstrip(","):
-            return None if how == "none" else (name, how.startswith("per_task"))
-    if _text(env, "SLURM_GPUS_PER_TASK") not in ("", "0"):
+    # The first is what the step really did. The others may be left over from sbatch's options.
+    for name in ("SLURMD_TRES_BIND", "SLURM_TRES_BIND", "SLURM_GPU_BIND"):
+        how = text_of(env, name).lower()
+        if "TRES" in name:
+            how = how.partition("gpu:")[2].partition("+")[0]
+        if how := how.removeprefix("verbose").lstrip(","):
+            return None if how == "none" else (name, "per_task" in how)
+    if text_of(env, "SLURM_GPUS_PER_TASK") not in ("", "0"):
         return "SLURM_GPUS_PER_TASK", True
-    if "gpu" in _text(env, "SLURM_TRES_PER_TASK"):
+    if "gpu" in text_of(env, "SLURM_TRES_PER_TASK"):
         return "SLURM_TRES_PER_TASK", True
     return None
+
+
+class JobRank(NamedTuple):
+    """A rank's place in the whole job."""
+
+    rank: int
+    # None where the launcher does not count the job's ranks.
+    size: int | None
+    # It tells one run from the next. Empty where the launcher gives nothing of the kind.
+    job: str
+    launcher: str
+
+
+def job_rank(env: Env) -> JobRank | None:
+    """None without a launcher, and in a Slurm batch script itself."""
+    launcher = launcher_of(env)
+    if launcher is None or is_batch_script(launcher, env):
+        return None
+    rank, size = number_of(env, launcher.rank), number_of(env, launcher.size)
+    if rank is None:
+        raise InvalidValueError(
+            f"{launcher.name}'s {launcher.local_rank} comes without {launcher.rank}, "
+            "the rank in the whole job"
+        )
+    if size is not None and rank >= size:
+        raise InvalidValueError(f"{launcher.rank} is {rank}, but {launcher.size} is only {size}")
+    job = ".".join(filter(None, (text_of(env, name) for name in launcher.job)))
+    return JobRank(rank, size, job, launcher.name)

@@ -12,18 +12,8 @@ import attrs
 from ur_py.checks.ranks.probe import RankView, view_of_this_rank
 from ur_py.info import InvalidValueError
 from ur_py.info.cpulist import format_cpulist
-from ur_py.placement.launchers import SLURM, TORCHRUN, launcher_of
+from ur_py.placement.launchers import launcher_of
 
-# Where each launcher says how many ranks it started. PALS tells only of the node. Slurm's
-# SLURM_NTASKS is also set in a batch script, which is one process.
-_JOB_SIZES = {
-    TORCHRUN: "WORLD_SIZE",
-    "Open MPI": "OMPI_COMM_WORLD_SIZE",
-    "PALS": "PALS_LOCAL_SIZE",
-    "Flux": "FLUX_JOB_SIZE",
-    SLURM: "SLURM_STEP_NUM_TASKS",
-}
-_PMI_SIZE = "PMI_SIZE"  # MPICH and its kin
 # MPICH's launcher lets ranks wait for ever for one that has left before MPI_Init, as one without
 # mpi4py must. It ends the job once a rank dies of a signal. This is ample for the largest jobs.
 START_SECONDS = 300
@@ -46,7 +36,8 @@ def _load(module: str) -> Any:
 
 def _refuse_false_job_of_one(library: str) -> None:
     """An MPI that does not understand its launcher starts each rank as a job of its own."""
-    variable = _JOB_SIZES.get(launcher_of(os.environ) or "", _PMI_SIZE)
+    launcher = launcher_of(os.environ)
+    variable = (launcher.size or launcher.local_counts[0]) if launcher else "PMI_SIZE"
     declared = os.environ.get(variable, "").strip()
     if declared.isdecimal() and declared.lstrip("0") not in ("", "1"):
         name = " ".join(library.strip("\0").partition("\n")[0].partition(",")[0].split())
