@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 import attrs
 
 from ur_py.info import PciAddress, UnsupportedInfoError, UrError
+from ur_py.info.errors import kind_of
 from ur_py.kernel.pci import PciFunction
 
 # Each is a count, or 1 for yes. Errors count from the driver's start, not over the card's life.
@@ -45,6 +46,9 @@ class Indicator:
     evidence: str
     # Whether the read went wrong, as opposed to the GPU or its driver having no such value.
     has_failed: bool = False
+    # The failure's kind of cause and its detail, as `kind_of` gives them.
+    kind: str | None = None
+    detail: str = ""
 
 
 @attrs.frozen
@@ -76,5 +80,5 @@ def read_indicators(
             found.append(Indicator(check, *table[check](subject)))
         except UrError as error:
             has_failed = not isinstance(error, UnsupportedInfoError)
-            found.append(Indicator(check, None, error.cause, has_failed))
+            found.append(Indicator(check, None, error.cause, has_failed, *kind_of(error)))
     return found

@@ -70,8 +70,8 @@ PCIE: HealthTable[GpuFiles] = {
 
 def _card_health(gpu: GpuFiles) -> CardHealth:
     location = registry.VENDORS[gpu.vendor_id].kernel_health
-    table = {**(registry.resolve(location) if location else {}), **PCIE}
-    return CardHealth(gpu.address, tuple(read_indicators(table, gpu, card=gpu.card)))
+    own = read_indicators(registry.resolve(location), gpu.card, card=gpu.card) if location else []
+    return CardHealth(gpu.address, (*own, *read_indicators(PCIE, gpu, card=gpu.card)))
 
 
 def read_health(sysroot: Sysroot) -> tuple[CardHealth, ...]:
