@@ -33,6 +33,8 @@ SENSORS = {
     "power1_average": 120_000_000,
     "temp1_label": "edge",
     "temp1_input": 41000,
+    "freq1_label": "sclk",
+    "freq1_input": 500_000_000,
     "pwm1": 51,
     "pwm1_max": 255,
     "fan1_input": 1200,
@@ -117,6 +119,7 @@ def _write_driver(tree):
     tree.write(f"{KFD}/system_properties", {"platform_oem": 0, "platform_id": 0, "platform_rev": 0})
     tree.write("sys/module/amdgpu/initstate", "live")
     tree.write("dev/kfd", "")
+    tree.folder(f"{os.path.dirname(KFD)}/proc")
     tree.link("sys/class/kfd/kfd", os.path.dirname(KFD))
 
 

@@ -50,10 +50,7 @@ _WITH_ECC = {"capability": CAPABILITY_WITHOUT_ECC | HSA_CAP_MEM_EDCSUPPORTED}
 _HOT_SPOTS = {
     "temp2_label": "junction", "temp2_input": 47000, "temp3_label": "mem", "temp3_input": 44000,
 }  # fmt: skip
-_CLOCKS = {
-    "freq1_label": "sclk", "freq1_input": 500_000_000,
-    "freq2_label": "mclk", "freq2_input": 900_000_000,
-}  # fmt: skip
+_CLOCKS = {"freq2_label": "mclk", "freq2_input": 900_000_000}
 _NO_FAN = dict.fromkeys(("pwm1", "pwm1_max", "fan1_input"))
 _CAPS = ("power1_cap", "power1_cap_default", "power1_cap_min", "power1_cap_max")
 _RADEON = {"class": 0x030000, "hwmon": _HOT_SPOTS | _CLOCKS, "metrics": {"version": "1.3"}}
@@ -100,8 +97,7 @@ CHIPS = {
         "apu": True, "memory": 4 * GIB, "gtt": 96 * GIB, "kfd_memory": 96 * GIB,
         "marketing_name": "Radeon 8060S Graphics", "kfd": _rdna(40, 4), "libdrm": (150, 0xC0),
         "hwmon": _NO_FAN | dict.fromkeys(_CAPS)
-        | {"power1_input": 9_000_000, "power1_average": 9_000_000}
-        | {"freq1_label": "sclk", "freq1_input": 600_000_000},
+        | {"power1_input": 9_000_000, "power1_average": 9_000_000},
         "metrics": {"version": "3.0"},
     },
 }  # fmt: skip

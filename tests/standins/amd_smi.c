@@ -24,6 +24,8 @@ int amdsmi_init(uint64_t flags) {
     return flags == 2 ? translated(rsmi_init(0)) : INVAL;
 }
 
+int amdsmi_get_lib_version(uint32_t *major) { return *major = 26, 0; }
+
 /* Each GPU is a socket of its own. */
 int amdsmi_get_socket_handles(uint32_t *count, handle *sockets) {
     if (!sockets) return translated(rsmi_num_monitor_devices(count));

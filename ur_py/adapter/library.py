@@ -10,6 +10,15 @@ from ur_py.adapter.protocol import AbsentError
 from ur_py.info import AdapterError, UnsupportedInfoError
 from ur_py.info.errors import with_kind
 
+# The C library's words for a file that is cut off, or is no library.
+_DAMAGED = ("file too short", "invalid ELF header", "cannot read file data")
+
+
+def _load_error(name: str, why: str) -> AdapterError:
+    error = AdapterError(f"{name} does not load: {why}")
+    is_damaged = any(words in why for words in _DAMAGED)
+    return with_kind(error, "broken_file" if is_damaged else "bad_dependency", name)
+
 
 def open_library(candidates: Iterable[str], mode: int = ctypes.DEFAULT_MODE) -> ctypes.CDLL:
     """The first of these names or paths that loads. One that exists and does not is a failure."""
@@ -21,8 +30,9 @@ def open_library(candidates: Iterable[str], mode: int = ctypes.DEFAULT_MODE) -> 
         except OSError as error:
             tried.append(name)
             if not str(error).startswith(f"{name}: cannot open shared object file: No such"):
-                broken = broken or AdapterError(f"{name} does not load: {error}")
-    raise broken or AbsentError(f"no library: {', '.join(tried)} not found")
+                broken = broken or _load_error(name, str(error))
+    absent = AbsentError(f"no library: {', '.join(tried)} not found")
+    raise broken or with_kind(absent, "no_library", tried[0] if tried else "")
 
 
 def library_path(library: ctypes.CDLL) -> str:

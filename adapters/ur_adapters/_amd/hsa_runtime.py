@@ -7,6 +7,7 @@ from typing import Any
 
 from ur_adapters._amd.identity import address_of
 from ur_adapters._amd.rocm import kernel_obstacle, open_rocm, why_not_working
+from ur_adapters._amd.variables import OVERRIDE, bad_override
 from ur_py.adapter.library import symbol
 from ur_py.info import AdapterError, PciAddress, UnsupportedInfoError
 from ur_py.info.errors import quoted, with_kind
@@ -26,17 +27,24 @@ Agent = c_uint64
 _Visitor = ctypes.CFUNCTYPE(c_int, Agent, c_void_p)
 
 
+def _start_error(failure: str, status: int) -> AdapterError:
+    if override := bad_override(os.environ):
+        error = with_kind(AdapterError(f"{failure}: {override}"), "bad_mask", OVERRIDE)
+    elif not all(token.strip() for token in (os.environ.get(MASK) or "0").split(",")):
+        failure += f": check {MASK}={quoted(os.environ[MASK])}, where no token may be empty"
+        error = with_kind(AdapterError(failure), "bad_mask", MASK)
+    else:
+        return why_not_working(failure, f"hsa_status_t {status:#x}")
+    return kernel_obstacle() or error
+
+
 class HsaRuntime:
     """Constructing it takes a reference on the runtime, or raises why it does not start."""
 
     def __init__(self) -> None:
         self._library = open_rocm(SONAMES)
         if status := symbol(self._library, "hsa_init")():
-            failure = f"hsa_init failed with {self._describe(status)}"
-            if all(token.strip() for token in (os.environ.get(MASK) or "0").split(",")):
-                raise why_not_working(failure)
-            failure += f": check {MASK}={quoted(os.environ[MASK])}, where no token may be empty"
-            raise kernel_obstacle() or with_kind(AdapterError(failure), "bad_mask", MASK)
+            raise _start_error(f"hsa_init failed with {self._describe(status)}", status)
 
     def release(self) -> None:
         symbol(self._library, "hsa_shut_down")()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ur_adapters._amd.uuids import uuid_of, vendor_uuid_of
 from ur_py.adapter import Row, Sourced, constant
@@ -10,6 +10,9 @@ from ur_py.adapter.protocol import Handle
 from ur_py.info import DeviceInfo, DeviceType, PciAddress, UnsupportedInfoError
 from ur_py.info.sources import inferred_from
 from ur_py.kernel.sysroot import Sysroot
+
+if TYPE_CHECKING:
+    from ur_adapters._amd.kfd import KfdNode
 
 VENDOR_ID = 0x1002
 VENDOR = constant("Advanced Micro Devices, Inc.", "ROCm drives only AMD's GPUs")
@@ -38,6 +41,13 @@ def place_of(location: PciAddress) -> Place:
     return locate(location, _sysroot())
 
 
+def node_of(place: Place) -> "KfdNode | None":
+    """Its KFD node. There is none under WSL2, or where a cgroup hides it."""
+    from ur_adapters._amd.kfd import node_at
+
+    return node_at(*place, _sysroot())
+
+
 def place_rows(source: str, read: Callable[[Handle], Place]) -> dict[DeviceInfo, Row[Handle]]:
     def partition(handle: Handle) -> int:
         index = read(handle)[1]
@@ -52,7 +62,7 @@ def place_rows(source: str, read: Callable[[Handle], Place]) -> dict[DeviceInfo,
 
 
 def uuid_rows(source: str, read: Callable[[Handle], int | None]) -> dict[DeviceInfo, Row[Handle]]:
-    """`read` gives the card's `unique_id`."""
+    """`read` gives its `unique_id`: the card's, or from Linux 6.18 a partition's own."""
     return {
         DeviceInfo.UUID: Row(source, lambda handle: uuid_of(read(handle))),
         DeviceInfo.VENDOR_UUID: Row(source, lambda handle: vendor_uuid_of(read(handle))),

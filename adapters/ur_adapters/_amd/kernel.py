@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ur_adapters._amd import kfd
 from ur_adapters._amd.uuids import parse_unique_id, uuid_of, vendor_uuid_of
-from ur_py.adapter.protocol import AbsentError
 from ur_py.info import AdapterError, PciAddress, Uuid
+from ur_py.info.errors import with_kind
 from ur_py.kernel.gpus import GpuFiles, KernelGpu, Refusal, node_refusal, read_records
 from ur_py.kernel.pci import PciFunction, gpu_candidates
 from ur_py.kernel.sysroot import Sysroot
@@ -16,10 +16,6 @@ _BMC_CHIPS = (0x4752, 0x5159, 0x515E)
 # ids tell it from a chipset's switch.
 _CPU_VENDOR_ID = 0x1022
 _CARD_BRIDGES = (0x1470, 0x1471, 0x14C7, 0x1500)
-# The targets from gfx9 on that LLVM's AMDGPU guide marks as APUs, which MI300A is not.
-_DESKTOP_APUS = frozenset(
-    {90002, 90009, 90012, 100103, 100303, 100305, 100306, 110003, *range(110500, 110504)}
-)
 _NO_NODE: Refusal = ("unbound", "KFD has no node for it, so ROCm cannot use it: see dmesg for kfd")
 
 
@@ -96,7 +92,7 @@ class AmdNode(AmdCard):
             "kfd_node": self.node.number,
             "memory_banks": self.node.get("mem_banks_count"),
             "gfx_target_version": self.node.get("gfx_target_version") or None,
-            "integrated": 1 if self.node.get("gfx_target_version") in _DESKTOP_APUS else None,
+            "integrated": 1 if self.node.is_desktop_apu else None,
         }
         return {name: value for name, value in facts.items() if value is not None}
 
@@ -135,6 +131,8 @@ def why_rocm_cannot_start(sysroot: Sysroot) -> AdapterError | None:
 
     It is an `AbsentError` where there is no AMD GPU, or none that KFD drives.
     """
+    from ur_py.adapter.protocol import AbsentError  # `urinfo exec` needs no adapter
+
     gpus = read_gpus(sysroot)
     if not gpus:
         return AbsentError("no AMD GPU: the kernel shows none")
@@ -144,4 +142,5 @@ def why_rocm_cannot_start(sysroot: Sysroot) -> AdapterError | None:
         return None
     bound = denied or [gpu for gpu in gpus if gpu.access != "unbound"]
     gpu = (bound or gpus)[0]
-    return (AdapterError if bound else AbsentError)(f"{gpu.id}: {gpu.access_cause}")
+    error = (AdapterError if bound else AbsentError)(f"{gpu.id}: {gpu.access_cause}")
+    return with_kind(error, "no_permission") if denied else error

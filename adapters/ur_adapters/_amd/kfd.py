@@ -15,6 +15,10 @@ VENDOR_ID = 0x1002
 DRIVER = "amdgpu"
 DEVICE = "/dev/kfd"
 NODES = "/sys/devices/virtual/kfd/kfd/topology/nodes"
+# The targets that LLVM's AMDGPU guide marks as APUs, which MI300A is not.
+_DESKTOP_APUS = frozenset(
+    {80001, 90002, 90009, 90012, 100103, 100303, 100305, 100306, 110003, *range(110500, 110600)}
+)
 _WHOLE_MODE = "SPX"
 _SPLIT_MODES = ("DPX", "TPX", "QPX", "CPX")
 
@@ -44,6 +48,11 @@ class KfdNode:
     @property
     def render_node(self) -> str:
         return f"/dev/dri/renderD{self.render_minor}"
+
+    @property
+    def is_desktop_apu(self) -> bool:
+        """Whether it is the GPU of a Ryzen processor."""
+        return self.get("gfx_target_version") in _DESKTOP_APUS
 
     def refusal(self, sysroot: Sysroot) -> Refusal | None:
         """The two checks that ROCm makes of each node. It skips a hidden one."""
@@ -148,9 +157,20 @@ def locate_all(
 
 
 @lru_cache(maxsize=1)
+def _nodes(sysroot: Sysroot) -> dict[PciAddress, KfdNode]:
+    return {node.location: node for node in read_nodes(sysroot)}
+
+
+@lru_cache(maxsize=1)
 def _places(sysroot: Sysroot) -> dict[PciAddress, tuple[PciAddress, int | None]]:
-    locations = [node.location for node in read_nodes(sysroot)]
+    locations = list(_nodes(sysroot))
     return dict(zip(locations, locate_all(locations, sysroot), strict=True))
+
+
+def node_at(card: PciAddress, partition: int | None, sysroot: Sysroot) -> KfdNode | None:
+    """The node of a card or partition, if it is readable. Nodes are read once for a `Sysroot`."""
+    function = card.function | (partition or 0) & 7
+    return _nodes(sysroot).get(attrs.evolve(card, function=function))
 
 
 def locate(location: PciAddress, sysroot: Sysroot) -> tuple[PciAddress, int | None]:

@@ -1,18 +1,29 @@
 """HIP's devices, by its own ordinals."""
 
+import ctypes
 import os
 from contextlib import suppress
 
 from ur_adapters._amd.identity import VENDOR_ID
-from ur_adapters._amd.rocm import kernel_obstacle, open_rocm, require_entry_node, why_no_devices
+from ur_adapters._amd.rocm import (
+    kernel_obstacle,
+    open_rocm,
+    require_entry_node,
+    too_old_error,
+    why_no_devices,
+)
 from ur_adapters.hip.runtime import Gpu, bind, call, version_text
 from ur_adapters.hip.table import DEVICE_TABLE, PLATFORM_TABLE
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
-from ur_py.adapter.library import library_path
+from ur_py.adapter.library import library_path, loaded_library
 from ur_py.info import AdapterError, UrError
+from ur_py.info.errors import with_kind
 
-SONAMES = ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6")
-OLDEST = 60000000  # hipDeviceProp_t got its present layout in HIP 6.0
+SONAMES = ("libamdhip64.so", *(f"libamdhip64.so.{major}" for major in (7, 6, 8, 9, 10)))
+TOO_OLD = ("libamdhip64.so.5", "libamdhip64.so.4")
+# HIP names the call after the layout of hipDeviceProp_t. hip-python knows the one since HIP 6.0.
+PROPERTIES = "hipGetDevicePropertiesR0600"
+OLDEST = 60000000
 MASKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")  # the first that is set counts
 
 # Padding, and pointers that differ from one process to the next.
@@ -27,8 +38,9 @@ class HipAdapter(BaseAdapter[Gpu]):
     platform_table = PLATFORM_TABLE
 
     def start(self) -> Listing[Gpu]:
-        library = open_rocm(SONAMES)
+        library = open_rocm(SONAMES, TOO_OLD)
         require_entry_node()
+        _refuse_old(library)
         try:
             binding = bind(library)
         except AdapterError as missing:
@@ -38,11 +50,8 @@ class HipAdapter(BaseAdapter[Gpu]):
         if status == binding.hipError_t.hipErrorNoDevice:
             return Listing([(binding, [])], _why_empty())
         if status:
-            raise AdapterError(f"hipGetDeviceCount failed with {status.name}")
-        _, version = binding.hipRuntimeGetVersion()
-        if version < OLDEST:
-            found = f"{library_path(library)} is HIP {version_text(version)}"
-            raise AdapterError(f"{found}, and hip-python needs ROCm 6 or later")
+            failure = AdapterError(f"hipGetDeviceCount failed with {status.name}")
+            raise with_kind(failure, "vendor_error", f"hipError_t {int(status)}")
         return Listing([(binding, [Gpu(binding, ordinal) for ordinal in range(count)])])
 
     def native(self, handle: Gpu) -> int:
@@ -69,6 +78,18 @@ class HipAdapter(BaseAdapter[Gpu]):
         return found
 
 
+def _refuse_old(library: ctypes.CDLL) -> None:
+    """An unversioned name, as in a PyTorch wheel, may hold any release."""
+    if hasattr(library, PROPERTIES):
+        return
+    version = ctypes.c_int()
+    if hasattr(library, "hipRuntimeGetVersion"):
+        library.hipRuntimeGetVersion(ctypes.byref(version))  # HIP 5 fails where it has no GPU
+    if version.value < OLDEST:
+        path = loaded_library(SONAMES[0]) or library_path(library)
+        raise too_old_error(path, version_text(version.value) if version.value else "")
+
+
 def _why_empty() -> str:
     """HIP says "no device" whether a mask hides them all or ROCr fails, so ask ROCr."""
     from ur_adapters._amd.hsa_runtime import MASK, HsaRuntime
@@ -83,7 +104,7 @@ def _why_empty() -> str:
     own = next((name for name in MASKS if name in os.environ), None)
     if own is None:
         listed = f"ROCr lists {len(agents)} GPUs and HIP accepts none"
-        raise AdapterError(f"{listed}: run with AMD_LOG_LEVEL=3 to see why")
+        raise with_kind(AdapterError(f"{listed}: run with AMD_LOG_LEVEL=3 to see why"), "too_old")
     reason = why_no_devices("HIP", own)
     if MASK in os.environ:
         reason += f": it counts within the {len(agents)} that {MASK} leaves"

@@ -5,14 +5,15 @@ Most come from `hipDeviceProp_t`: `hipDeviceGetAttribute` copies the same fields
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ur_adapters._amd import identity
+from ur_adapters._amd import corrections, identity
 from ur_adapters._amd.uuids import parse_unique_id
 from ur_adapters.hip.place import read_place
 from ur_adapters.hip.runtime import Gpu, call, version_text
 from ur_py.adapter import Row, Sourced, constant, unsupported
 from ur_py.info import (
+    AdapterError,
     Backend,
     DeviceInfo,
     LocalMemType,
@@ -26,8 +27,12 @@ from ur_py.info import UsmAccessCapability as Usm
 from ur_py.info.coerce import empty_answer_error
 from ur_py.info.sources import inferred_from
 
+if TYPE_CHECKING:
+    from ur_adapters._amd.kfd import KfdNode
+
 WIDEST_PIXEL_BYTES = 16
 GRAPHS_SINCE = 50530202  # ROCm 5.5.1, the release that UR asks for
+INTEGRATED_SINCE = 60200000  # before, HIP never sets it
 AMDGPU_GUIDE = "LLVM's AMDGPU user guide"
 
 
@@ -109,6 +114,26 @@ def _graph_updates(runtime: int) -> Update:
     return updates if runtime >= GRAPHS_SINCE else Update(0)
 
 
+def _node(gpu: Gpu) -> "KfdNode | None":
+    try:
+        return identity.node_of(read_place(gpu))
+    except (AdapterError, UnsupportedInfoError):
+        return None
+
+
+def _compute_units(gpu: Gpu) -> object:
+    properties = gpu.properties()
+    count, major = properties.multiProcessorCount, properties.major
+    return corrections.compute_units(count, major, lambda: _node(gpu), COMPUTE_UNITS.source)
+
+
+def _is_integrated(gpu: Gpu) -> object:
+    is_set = call(gpu.binding, "hipRuntimeGetVersion") >= INTEGRATED_SINCE
+    return corrections.is_integrated(gpu.properties().integrated if is_set else None, _node(gpu))
+
+
+COMPUTE_UNITS = Row("hipGetDeviceProperties: multiProcessorCount", _compute_units)
+INTEGRATED = Row("hipGetDeviceProperties: integrated", _is_integrated)
 IMAGES = attribute("hipDeviceAttributeImageSupport")
 MANAGED = field("managedMemory, concurrentManagedAccess, hostNativeAtomicSupported", _access)
 
@@ -125,10 +150,10 @@ DEVICE_TABLE: dict[DeviceInfo, Row[Gpu]] = {
     DeviceInfo.VERSION: field("gcnArchName"),
     DeviceInfo.BACKEND_RUNTIME_VERSION: field("major, minor", "{}.{}".format),
     DeviceInfo.DRIVER_VERSION: version("hipDriverGetVersion", version_text),
-    DeviceInfo.IS_INTEGRATED_GPU: field("integrated"),
+    DeviceInfo.IS_INTEGRATED_GPU: INTEGRATED,
     # Execution
-    DeviceInfo.MAX_COMPUTE_UNITS: field("multiProcessorCount"),
-    DeviceInfo.NUM_COMPUTE_UNITS: field("multiProcessorCount"),
+    DeviceInfo.MAX_COMPUTE_UNITS: COMPUTE_UNITS,
+    DeviceInfo.NUM_COMPUTE_UNITS: COMPUTE_UNITS,
     DeviceInfo.MAX_CLOCK_FREQUENCY: field("clockRate", _megahertz),
     DeviceInfo.MAX_WORK_ITEM_DIMENSIONS: field("maxThreadsDim", len),
     DeviceInfo.MAX_WORK_ITEM_SIZES: field("maxThreadsDim"),
@@ -167,7 +192,7 @@ DEVICE_TABLE: dict[DeviceInfo, Row[Gpu]] = {
     DeviceInfo.MAX_MEM_ALLOC_SIZE: inferred(
         field("totalGlobalMem"), "HIP states no limit below the size of memory"
     ),
-    DeviceInfo.MEM_BASE_ADDR_ALIGN: field("textureAlignment", lambda size: size * 8),
+    DeviceInfo.MEM_BASE_ADDR_ALIGN: field("textureAlignment", lambda size: _known(size) * 8),
     DeviceInfo.MEMORY_CLOCK_RATE: field("memoryClockRate", _megahertz),
     DeviceInfo.MEMORY_BUS_WIDTH: field("memoryBusWidth"),
     DeviceInfo.GLOBAL_MEM_CACHE_TYPE: constant(MemCacheType.READ_WRITE_CACHE, AMDGPU_GUIDE),
@@ -175,8 +200,10 @@ DEVICE_TABLE: dict[DeviceInfo, Row[Gpu]] = {
     DeviceInfo.MAX_CONSTANT_BUFFER_SIZE: field("totalConstMem"),
     DeviceInfo.LOCAL_MEM_TYPE: constant(LocalMemType.LOCAL, f"the LDS in {AMDGPU_GUIDE}"),
     DeviceInfo.LOCAL_MEM_SIZE: field("sharedMemPerBlock"),
-    DeviceInfo.ERROR_CORRECTION_SUPPORT: field("ECCEnabled"),
-    DeviceInfo.HOST_UNIFIED_MEMORY: field("integrated"),
+    DeviceInfo.ERROR_CORRECTION_SUPPORT: Row(
+        corrections.ECC_SOURCE, lambda gpu: corrections.has_ecc(_node(gpu))
+    ),
+    DeviceInfo.HOST_UNIFIED_MEMORY: INTEGRATED,
     DeviceInfo.VIRTUAL_MEMORY_SUPPORT: attribute(
         "hipDeviceAttributeVirtualMemoryManagementSupported"
     ),

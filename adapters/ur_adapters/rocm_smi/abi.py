@@ -1,11 +1,12 @@
-"""The structs and constants of rocm_smi.h and amdsmi.h, where the two agree.
+"""The structs and constants of rocm_smi.h and amdsmi.h.
 
-Both grow their structs at the end from one release to the next. So each struct here is the start
-that they share, and `roomy` gives it the space that a newer library may fill.
+Within a major version, both grow their structs only at the end. So each struct here is the start
+that we read, and `roomy` gives it the space that a newer library may fill. A new major version may
+move fields, so a struct is used only with the versions that are listed for it.
 """
 
-from ctypes import Structure, c_bool, c_char, c_uint8, c_uint32, c_uint64
-from typing import Any
+from ctypes import Structure, c_bool, c_char, c_uint8, c_uint16, c_uint32, c_uint64
+from typing import Any, NamedTuple
 
 ROOM_BYTES = 1 << 16  # the metrics struct, the largest, has under 5 KB in ROCm 7.0
 
@@ -18,7 +19,7 @@ def roomy(structure: Any, fill: int = 0) -> Any:
 
 
 class Frequencies(Structure):
-    """In Hz. ROCm 5 lacks the first field, which only makes `frequency` miss the lowest level."""
+    """In Hz."""
 
     _fields_ = [
         ("has_deep_sleep", c_bool),
@@ -28,10 +29,25 @@ class Frequencies(Structure):
     ]
 
 
-class Metrics(Structure):
-    """A field that the card's version of the table lacks is all ones."""
+class FrequenciesOfRocm5(Structure):
+    _fields_ = [("num_supported", c_uint32), ("current", c_uint32), ("frequency", c_uint64 * 32)]
 
-    _fields_ = [("earlier_fields", c_uint8 * 112), ("indep_throttle_status", c_uint64)]
+
+def _metrics(throttle_offset: int) -> Any:
+    class Metrics(Structure):
+        """Power is in W. A field that the card's version of the table lacks is all ones."""
+
+        _fields_ = [
+            ("_structure_size", c_uint16),
+            ("format_revision", c_uint8),  # of its common_header
+            ("_temperatures_and_activity", c_uint8 * 19),
+            ("average_socket_power", c_uint16),
+            ("_clocks_and_more", c_uint8 * (throttle_offset - 24)),
+            ("indep_throttle_status", c_uint64),
+            ("current_socket_power", c_uint16),
+        ]
+
+    return Metrics
 
 
 class PowerCapInfo(Structure):
@@ -45,6 +61,26 @@ class PowerCapInfo(Structure):
         ("max_power_cap", c_uint64),
     ]
 
+
+class Layouts(NamedTuple):
+    """One version's structs. None where it lacks the fields that we read."""
+
+    frequencies: Any
+    metrics: Any = None
+    power_caps: Any = None
+
+
+_METRICS = _metrics(112)
+# By the library's own major version, which is not ROCm's. ROCm SMI has said 7 since ROCm 6.0.
+ROCM_SMI_LAYOUTS = {
+    1: Layouts(FrequenciesOfRocm5),
+    5: Layouts(FrequenciesOfRocm5),
+    7: Layouts(Frequencies, _METRICS),
+}
+AMD_SMI_LAYOUTS = {
+    **dict.fromkeys((23, 24, 25, 26), Layouts(Frequencies, _METRICS, PowerCapInfo)),
+    27: Layouts(Frequencies, _metrics(120), PowerCapInfo),  # two counters grew to 64 bits
+}
 
 # Also the start of amdsmi_asic_info_t: its market_name has had 64 and 256 bytes.
 Text = c_char * 256

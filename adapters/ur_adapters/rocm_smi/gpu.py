@@ -1,12 +1,13 @@
 """A device of the SMI library, and its place on the machine."""
 
 from collections import Counter
+from collections.abc import Mapping
 from ctypes import c_uint64
 from typing import Any, NamedTuple
 
 from ur_adapters._amd.identity import VENDOR_ID, Place, address_of, place_of
 from ur_adapters.rocm_smi.library import AmdSmi, Smi
-from ur_py.info import AdapterError, UrError
+from ur_py.info import AdapterError, PciAddress, UrError
 from ur_py.kernel.pci import PciFunction
 from ur_py.kernel.sysroot import Sysroot
 
@@ -21,6 +22,8 @@ class Gpu(NamedTuple):
     is_slice: bool
     # Not a whole card. The library may still give it the card's memory.
     is_part: bool
+    # The `card_ref` of each card that the library lists.
+    card_refs: Mapping[PciAddress, Any]
 
     def card(self) -> PciFunction:
         return PciFunction(Sysroot.from_environment(), read_place(self.smi, self.ref)[0])
@@ -48,17 +51,17 @@ def list_gpus(smi: Smi) -> list[Gpu]:
     repeats = Counter(places)
     entries = Counter(place[0] for place in places if place)
     lists_partitions = hasattr(smi.library, smi.partition_function)
-    first_entries: dict[object, Any] = {}
+    first_entries: dict[PciAddress, Any] = {}
     gpus = []
     for ref, place in zip(refs, places, strict=True):
         if place is None:
-            gpus.append(Gpu(smi, ref, ref, is_slice=True, is_part=True))
+            gpus.append(Gpu(smi, ref, ref, is_slice=True, is_part=True, card_refs=first_entries))
             continue
         card, partition = place
         # An older library lists a partitioned card once, as a whole.
         is_part = entries[card] > 1 or (partition is not None and lists_partitions)
         card_ref = first_entries.setdefault(card, ref)
-        gpus.append(Gpu(smi, ref, card_ref, repeats[place] > 1, is_part))
+        gpus.append(Gpu(smi, ref, card_ref, repeats[place] > 1, is_part, first_entries))
     return gpus
 
 

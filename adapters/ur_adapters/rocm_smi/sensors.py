@@ -127,7 +127,7 @@ def temperature(sensor: int) -> Opener:
 
 
 def _levels(subject: Subject, domain: int) -> Any:
-    levels = abi.roomy(abi.Frequencies)
+    levels = abi.roomy(subject.smi.layout("frequencies"))
     subject.call(LEVELS, domain, byref(levels))
     return levels
 
@@ -149,7 +149,7 @@ def clock(domain: int) -> Opener:
 def _power_range(subject: Subject) -> tuple[int, int]:
     """The lowest and the highest power limit that can be set, in mW."""
     if subject.is_amd_smi:
-        caps = abi.roomy(abi.PowerCapInfo)
+        caps = abi.roomy(subject.smi.layout("power_caps"))
         subject.call(AMD_SMI_SOURCES[POWER_RANGE], abi.FIRST_SENSOR, byref(caps))
         lowest, highest = caps.min_power_cap, caps.max_power_cap
     else:
@@ -172,7 +172,7 @@ def fan_percent(subject: Subject) -> int:
 
 
 def throttle_reasons(subject: Subject) -> int:
-    metrics = abi.roomy(abi.Metrics, fill=0xFF)
+    metrics = abi.roomy(subject.smi.layout("metrics"), fill=0xFF)
     subject.call(METRICS, byref(metrics))
     bits = metrics.indep_throttle_status
     if bits == ALL_ONES:

@@ -1,11 +1,12 @@
 """Keys as ROCm SMI answers them (rocm_smi.h). `AMD_SMI_NAMES` has AMD SMI's name for each call."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_int32, c_uint16, c_uint64
 from typing import Any
 
 from ur_adapters._amd import identity
-from ur_adapters._amd.uuids import parse_unique_id
+from ur_adapters._amd.uuids import parse_unique_id, uuid_of, vendor_uuid_of
 from ur_adapters.rocm_smi import abi
 from ur_adapters.rocm_smi.gpu import Gpu, read_place
 from ur_adapters.rocm_smi.library import AmdSmi, Smi
@@ -37,13 +38,34 @@ def _place(gpu: Gpu) -> identity.Place:
     return card, partition if gpu.is_part and not gpu.is_slice else None
 
 
-def _unique_id(gpu: Gpu) -> int | None:
+def _cards_unique_id(gpu: Gpu) -> int | None:
     text = gpu.card().text("unique_id")
     if text and len(text) != UNIQUE_ID_DIGITS:  # the library would take it for a smaller number
         raise UnsupportedInfoError("the card's unique_id file in sysfs is cut off")
     if isinstance(gpu.smi, AmdSmi):  # its own UUID keeps only part of the id
         return parse_unique_id(text or "")
     return gpu.smi.number("rsmi_dev_unique_id_get", c_uint64, gpu.ref)
+
+
+def _kfds_unique_id(gpu: Gpu) -> int | None:
+    """From Linux 6.18, KFD and so the runtimes have another id than the card's file in sysfs."""
+    card, partition = read_place(gpu.smi, gpu.ref)
+    node = identity.node_of((card, partition))
+    unique_id = node.get("unique_id") if node else None
+    if not unique_id or unique_id == parse_unique_id(gpu.card().text("unique_id") or ""):
+        return None
+    if gpu.is_slice or (partition is not None and not gpu.is_part):
+        raise UnsupportedInfoError(f"each partition has its own, and {gpu.smi.title} lists none")
+    return unique_id
+
+
+def _uuid_row(spell: Callable[[int | None], object]) -> Row[Gpu]:
+    def read(gpu: Gpu) -> object:
+        if unique_id := _kfds_unique_id(gpu):
+            return Sourced(spell(unique_id), "KFD unique_id")
+        return spell(_cards_unique_id(gpu))
+
+    return named(Row("rsmi_dev_unique_id_get", read), "sysfs unique_id, at AMD SMI's address")
 
 
 def _device_id(gpu: Gpu) -> int:
@@ -77,10 +99,8 @@ def _numa_node(gpu: Gpu) -> int:
 DEVICE_TABLE: dict[DeviceInfo, Row[Gpu]] = {
     **identity.AMD_GPU,
     **{key: named(row) for key, row in identity.place_rows("rsmi_dev_pci_id_get", _place).items()},
-    **{
-        key: named(row, "sysfs unique_id, at AMD SMI's address")
-        for key, row in identity.uuid_rows("rsmi_dev_unique_id_get", _unique_id).items()
-    },
+    DeviceInfo.UUID: _uuid_row(uuid_of),
+    DeviceInfo.VENDOR_UUID: _uuid_row(vendor_uuid_of),
     DeviceInfo.NAME: named(Row("rsmi_dev_name_get", _name), "amdsmi_get_gpu_asic_info"),
     DeviceInfo.DEVICE_ID: named(Row("rsmi_dev_id_get", _device_id)),
     DeviceInfo.NUMA_NODE: named(Row("rsmi_topo_numa_affinity_get", _numa_node)),

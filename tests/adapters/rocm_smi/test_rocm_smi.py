@@ -110,12 +110,14 @@ def test_absent_and_cut_off_files_cost_their_keys_and_a_lost_card_is_an_error(tm
     ]
     keys = ["GLOBAL_MEM_FREE", "MAX_CLOCK_FREQUENCY", "CURRENT_CLOCK_THROTTLE_REASONS"]
     keys += ["FAN_SPEED", "MIN_POWER_LIMIT"]
-    found = listing(tmp_path, gpus, [*keys, "UUID", "PCI_ADDRESS", "MEMORY_CLOCK_RATE"], title)
+    found = listing(
+        tmp_path, gpus, [*keys, "VENDOR_UUID", "PCI_ADDRESS", "MEMORY_CLOCK_RATE"], title
+    )
     for key in keys:
         absent, cut_off, lost = found[key]
         assert (absent, lost) == (None, "AdapterError"), key
         assert cut_off in (None, "AdapterError"), key
-    assert found["UUID"] == [None] * 3
+    assert found["VENDOR_UUID"] == [None, "GPU-eb28776e0dc5fc14", None]  # KFD's is whole
     assert found["PCI_ADDRESS"] == [gpu["pci"] for gpu in gpus]
     assert found["MEMORY_CLOCK_RATE"][:2] == [1300, 1300]
 

@@ -12,7 +12,7 @@ from tests.support.oracles import need_path
 from ur_adapters.rocm_smi import abi, sensors
 from ur_adapters.rocm_smi.library import AMD_SMI_NAMES, AmdSmi, RocmSmi
 
-THROTTLE = abi.Metrics.indep_throttle_status
+THROTTLE = abi.ROCM_SMI_LAYOUTS[7].metrics.indep_throttle_status
 
 
 def test_rocm_smis_header():
@@ -48,7 +48,7 @@ def test_amd_smis_structs(amd):
     shared = [
         ("frequencies", abi.Frequencies, [name for name, _ in abi.Frequencies._fields_]),
         ("power_cap_info", abi.PowerCapInfo, [name for name, _ in abi.PowerCapInfo._fields_]),
-        ("gpu_metrics", abi.Metrics, ["indep_throttle_status"]),
+        ("gpu_metrics", abi.ROCM_SMI_LAYOUTS[7].metrics, ["indep_throttle_status"]),
     ]
     for name, ours, fields in shared:
         theirs = amd[f"amdsmi_{name}_t"]
