@@ -15,6 +15,8 @@ HOST_BACKEND = "native_cpu"
 SELECTOR_VARIABLE = "ONEAPI_DEVICE_SELECTOR"
 # Takes the path of a snapshot file and returns its Origin.
 SNAPSHOT_READER = "ur_py.snapshot:load_origin"
+# Takes a Sysroot and returns each card's CardHealth.
+HEALTH_READER = "ur_adapters.linux.health:read_health"
 
 
 class BackendRecord(NamedTuple):
@@ -53,6 +55,10 @@ class Vendor(NamedTuple):
     meter: str | None = None
     # Variables that are no masks, and yet change what its runtime lists or what a job was granted.
     other_variables: tuple[str, ...] = ()
+    # An Advice: the fix for each cause of its errors and health faults.
+    advice: str | None = None
+    # A HealthTable that takes a PciFunction: the health that its kernel driver's files show.
+    kernel_health: str | None = None
     # Whether the order of its mask is the order in which the runtime lists the GPUs.
     can_reorder: bool = True
     # Takes an address in this process. Returns its GPU's ordinal, "host", or None if it is foreign.
@@ -95,7 +101,12 @@ _VENDORS = (
         runtime_state="ur_adapters._nvidia.runtime:CudaRuntime",
         declared="ur_adapters._nvidia.declared:DECLARED",
         meter="ur_adapters.nvml.meter:NvmlMeter",
-        other_variables=("NVIDIA_VISIBLE_DEVICES", "CUDA_MPS_PIPE_DIRECTORY"),
+        other_variables=(
+            "NVIDIA_VISIBLE_DEVICES",
+            "NVIDIA_DRIVER_CAPABILITIES",
+            "CUDA_MPS_PIPE_DIRECTORY",
+        ),
+        advice="ur_adapters._nvidia.causes:ADVICE",
         pointer_reader="ur_adapters._nvidia.pointers:locate",
     ),
     Vendor(
@@ -136,6 +147,8 @@ _VENDORS = (
         declared="ur_adapters._amd.declared:DECLARED",
         meter="ur_adapters._amd.meter:AmdMeter",
         other_variables=("HSA_OVERRIDE_GFX_VERSION",),
+        advice="ur_adapters._amd.causes:ADVICE",
+        kernel_health="ur_adapters._amd.health:HEALTH",
     ),
     Vendor(
         name="intel",
@@ -163,6 +176,8 @@ _VENDORS = (
         mask_rule="ur_adapters._intel.masks:RULE",
         gpu_reader="ur_adapters._intel.kernel:find_gpus",
         kernel_drivers=("i915", "xe"),
+        other_variables=("ZE_ENABLE_ALT_DRIVERS", "ZES_ENABLE_SYSMAN", "NEOReadDebugKeys"),
+        advice="ur_adapters._intel.causes:ADVICE",
         indirect_nodes=(_WSL,),
         declared="ur_adapters._intel.declared:DECLARED",
         meter="ur_adapters._intel.meter:IntelMeter",

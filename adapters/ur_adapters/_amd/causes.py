@@ -46,7 +46,7 @@ REMEDIES = (
     Remedy("hsa_status_t 0x1008", "adapter-failed", _UNKNOWN_TARGET, _is_overridden),
     Remedy("hsa_status_t 0x1008", "adapter-failed", f"{_NOT_STARTED} Lift any `ulimit -v`."),
     Remedy("hsa_status_t 0x1017", "adapter-failed", _UNKNOWN_TARGET, _is_overridden),
-    Remedy("hsa_status_t 0x1017", "library-too-old", _NEWER),  # INVALID_ISA_NAME
+    Remedy("hsa_status_t 0x1017", "adapter-failed", _NEWER),  # INVALID_ISA_NAME
     # HIP
     Remedy("hipError_t 35", "driver-mismatch",  # InsufficientDriver
         "Update the kernel's amdgpu, or use an older ROCm."),
@@ -63,7 +63,7 @@ REMEDIES = (
     Remedy("vendor_error", "adapter-failed", f"{_NOT_STARTED} AMD_LOG_LEVEL=3 makes HIP say more."),
     Remedy("crashed", "adapter-failed", _UNKNOWN_TARGET, _is_overridden),
     Remedy("too_old", "adapter-failed", _UNKNOWN_TARGET, _is_overridden),
-    Remedy("too_old", "library-too-old", "Use ROCm 6 or later, in a release that has this GPU."),
+    Remedy("too_old", "adapter-failed", "Use ROCm 6 or later, in a release that has this GPU."),
     Remedy("no_library", "no-library",
         "Install ROCm or load its module, set ROCM_PATH to where it is, or install PyTorch's ROCm "
         "wheel in this environment."),

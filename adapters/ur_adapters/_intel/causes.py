@@ -44,7 +44,7 @@ REMEDIES = (
     Remedy("no_library", "no-library",
         "Install the Level Zero loader and Intel's GPU driver for it (libze1 and libze-intel-gpu1), "
         "or load their module."),
-    Remedy("too_old", "library-too-old", _RELEASE),
+    Remedy("too_old", "adapter-failed", _RELEASE),
     Remedy("no_driver", "no-kernel-driver",
         f"Load i915 or xe. {_DMESG}: a new GPU needs a newer kernel, its firmware, or force_probe."),
     Remedy("lost", "lost-gpu", _LOST),

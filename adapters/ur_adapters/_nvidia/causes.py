@@ -42,7 +42,7 @@ REMEDIES = (
         "CUDA reserves much address space: lift `ulimit -v`, or free some of the host's memory."),
     Remedy("CUresult 3", "adapter-failed",
         f"{_XID}. On a machine with NVSwitch, check the fabric manager: {_FABRIC}"),
-    Remedy("CUresult 34", "stub-library", _STUB),
+    Remedy("CUresult 34", "adapter-failed", _STUB),
     Remedy("CUresult 46", "adapter-failed",
         "Another process holds the GPU, or its compute mode forbids use: see `nvidia-smi -q`."),
     Remedy("CUresult 101", "adapter-failed",
@@ -52,7 +52,7 @@ REMEDIES = (
     Remedy("CUresult 214", "uncorrected-errors", _DRAIN_AND_RESET),
     Remedy("CUresult 304", "no-permission", _NODES),
     Remedy("CUresult 800", "no-permission", _NODES),
-    Remedy("CUresult 802", "fabric-not-ready", f"Start the fabric manager: {_FABRIC}"),
+    Remedy("CUresult 802", "adapter-failed", f"Start the fabric manager: {_FABRIC}"),
     Remedy("CUresult 803", "driver-mismatch",
         "Reboot or reload the kernel module. In a container, use the host's driver libraries, "
         "and take any compat folder off the library path."),
@@ -66,7 +66,7 @@ REMEDIES = (
     # NVML
     Remedy("nvmlReturn_t 4", "no-permission", _NODES),
     Remedy("nvmlReturn_t 8", "adapter-failed", "Check the card's power cables."),
-    Remedy("nvmlReturn_t 9", "stub-library", f"{_STUB} If it is not there, `modprobe nvidia`."),
+    Remedy("nvmlReturn_t 9", "adapter-failed", f"{_STUB} If it is not there, `modprobe nvidia`."),
     Remedy("nvmlReturn_t 11", "adapter-failed",
         "The GPU's interrupts do not arrive. Look for NVRM lines in `dmesg`, then reboot."),
     Remedy("nvmlReturn_t 15", "lost-gpu", _LOST),
@@ -77,7 +77,7 @@ REMEDIES = (
         f"{_XID}. In a container that had its GPUs before, a reload of the host's systemd may "
         "have taken them away: restart it."),
     # Either
-    Remedy("nvidia_uvm", "no-kernel-driver",
+    Remedy("nvidia_uvm", "adapter-failed",
         "Load nvidia_uvm and make its node: `nvidia-modprobe -u -c 0`. In a container, do that "
         "on the host, and pass /dev/nvidia-uvm in."),
     Remedy("no_library", "no-library",
