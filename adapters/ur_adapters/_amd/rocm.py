@@ -52,10 +52,7 @@ def _roots() -> list[str]:
 
 def _system_candidates(names: Sequence[str]) -> list[str]:
     paths = [os.path.join(root, "lib", name) for root in _roots() for name in names]
-    # Another install's HIP might bring its own runtime, beside the one that is loaded.
-    runtime = loaded_library(HSA)
-    beside = [os.path.join(os.path.dirname(runtime), name) for name in names] if runtime else []
-    return [*filter(os.path.exists, beside), *names, *filter(os.path.exists, paths)]
+    return [*names, *filter(os.path.exists, paths)]
 
 
 def open_rocm(names: Sequence[str], too_old: Sequence[str] = ()) -> ctypes.CDLL:

@@ -89,4 +89,4 @@ def test_amd_smis_calls_take_what_we_pass(amd):
         "amdsmi_get_power_cap_info": [8, 4, -64],
     }
     assert {function: shape(function) for function in shapes} == shapes
-    assert set(AMD_SMI_NAMES.values()) <= set(amd)
+    assert set(AMD_SMI_NAMES.values()) - set(amd) <= {"amdsmi_get_gpu_busy_percent"}  # not in 6.1
