@@ -11,27 +11,27 @@ import warnings
 from importlib import import_module
 from typing import NoReturn
 
+from ur_py.cli import failures
 from ur_py.cli.output import complain
-from ur_py.info import InvalidValueError, UrError
+from ur_py.info import InvalidValueError
 from ur_py.info.errors import unknown_name
 
 COMMANDS = {
     "map": "a row per GPU or partition, with its index in every backend",
     "translate": "one device's index in another backend",
-    "doctor": "why each device or backend is missing, and the fix",
+    "doctor": "why a GPU is missing or unhealthy, and what to do",
     "env": "shell lines that expose exactly the given devices",
     "conform": "run the conformance suite on this machine's adapters",
     "metadata": "device properties for a profiler's run record",
     "events": "list the counters",
-    "stat": "measure a command with counters",
+    "stat": "measure a command: energy, utilisation and memory, or counters",
     "topo": "NUMA nodes, CPUs, the PCI tree, GPUs and network cards",
     "plan": "GPUs and cores for each rank on this node",
     "exec": "run one rank on its GPUs and cores",
-    "ranks": "check the placement of a whole MPI job",
+    "ranks": "check the placement of a whole job",
     "diff": "name the odd nodes among snapshots",
 }
 _OPTIONS_WITH_VALUES = ("--from", "--prop", "--select", "--timeout")
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 class _Parser(argparse.ArgumentParser):
@@ -68,33 +68,29 @@ def main(argv: list[str]) -> int:
             allow_abbrev=False,
         )
         module.add_arguments(parser)
-        return int(module.run(parser.parse_args(words)))
+        try:
+            return int(module.run(parser.parse_args(words)))
+        finally:
+            sys.stdout.flush()  # also after --help, which exits
     except (Exception, KeyboardInterrupt) as error:
-        if output := getattr(module, "FAILURE_OUTPUT", None):
-            print(output)
-        if not isinstance(error, UrError):
-            raise
-        complain(f"error: {error}")
-        return getattr(module, "FAILURE_STATUS", 2 if isinstance(error, InvalidValueError) else 1)
+        return failures.report(error, module)
+
+
+def _fill_closed_streams() -> None:
+    """A closed stream's number must not go to a probe's pipe. A command still finds it closed."""
+    for number, way in enumerate((os.O_WRONLY, os.O_RDONLY, os.O_WRONLY)):
+        try:
+            os.fstat(number)
+        except OSError:
+            os.open(os.devnull, way)  # reading stdin or writing stdout still fails
+    sys.stdout = sys.stdout or os.fdopen(1, "w", closefd=False)
 
 
 def run() -> NoReturn:
     gc.freeze()  # what is imported lives to the end; forks and the exit need not scan it
     gc.set_threshold(20_000)
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass  # a closed standard stream's number must not go to a probe's pipe
-    os.close(descriptor)
+    _fill_closed_streams()
     warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
-    try:
-        status = main(sys.argv[1:])
-        if sys.stdout:
-            sys.stdout.flush()
-    except KeyboardInterrupt:
-        status = _INTERRUPTED
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the exit would flush, and fail, again
-        status = _PIPE_CLOSED if isinstance(error, BrokenPipeError) else 1
-        if status == 1:
-            complain(f"error: {error}")
+    status = main(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

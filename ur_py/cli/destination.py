@@ -18,6 +18,16 @@ def _is_same_file(path: str, source: str) -> bool:
     return False
 
 
+def job_place() -> tuple[int | None, str | None]:
+    """This process's rank and job. Both are None unless a launcher's variables say them."""
+    from ur_py.placement.launchers import job_rank
+
+    with suppress(InvalidValueError):  # such as a LOCAL_RANK that a script has set by hand
+        if found := job_rank(os.environ):
+            return found.rank, found.job or None
+    return None, None
+
+
 class Destination:
     """A file or stream that the user named. Make it before the work, so that a bad one is refused.
 
@@ -31,8 +41,10 @@ class Destination:
         if path == STANDARD_STREAM:
             return
         if not is_stream(path):
+            if os.path.basename(path) and not os.path.isdir(path) and (rank := job_place()[0]):
+                self.path = f"{path}.{rank}"
             for source in filter(None, (snapshot_path(args), *inputs)):
-                if _is_same_file(self.path, source):
+                if any(_is_same_file(each, source) for each in (path, self.path)):
                     raise InvalidValueError(f"cannot write {path!a}: it is this command's input")
         check_writable(self.path)
 

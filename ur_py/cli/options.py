@@ -76,6 +76,7 @@ def open_origin(
     keys: "Sequence[DeviceInfo] | None" = None,
     *,
     with_links: bool = False,
+    with_health: bool = False,
 ) -> "Origin":
     """A snapshot, or this machine with its drivers in children that ask only for `keys`."""
     if saved := saved_origin(args):
@@ -84,7 +85,8 @@ def open_origin(
     from ur_py.snapshot.probe import ProbedOrigin
 
     trace = tracer() if args.trace else None
-    return ProbedOrigin(args.timeout or DEFAULT_TIMEOUT, keys, trace, with_links=with_links)
+    timeout = args.timeout or DEFAULT_TIMEOUT
+    return ProbedOrigin(timeout, keys, trace, with_links=with_links, with_health=with_health)
 
 
 def report_failures(origin: "Origin", backends: Iterable[str] | None = None) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 REPORT_FORMAT = 1
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def plain(text: str) -> str:
@@ -19,9 +20,13 @@ def say(lines: Iterable[str]) -> None:
 
 
 def complain(text: str) -> None:
-    if sys.stderr:
-        sys.stderr.write(f"urinfo: {plain(text)}\n")
-        sys.stderr.flush()
+    """A stderr that cannot be written must not change the exit status."""
+    try:
+        if sys.stderr:
+            sys.stderr.write(f"urinfo: {plain(text)}\n")
+            sys.stderr.flush()
+    except OSError:
+        sys.stderr = None
 
 
 def json_text(kind: str, fields: dict[str, Any]) -> str:
@@ -40,6 +45,21 @@ def say_json_rows(kind: str, fields: dict[str, Any], name: str, rows: Iterable[A
 
     head = json.dumps({"format": REPORT_FORMAT, "kind": kind, **fields, name: []})
     print(head.removesuffix("]}") + ",".join(f"\n  {json.dumps(row)}" for row in rows) + "\n]}")
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """No cell is a formula to a spreadsheet."""
+    import csv
+    import io
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return "'" * value.lstrip().startswith(_FORMULA_STARTS) + plain(value)
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    return text.getvalue()
 
 
 def table(rows: Sequence[Sequence[object]]) -> list[str]:

@@ -15,7 +15,8 @@ Values = dict[str, float]
 
 # Who has each GPU's exclusive counters. A finalizer frees them too, so no lock may guard this.
 _owners: dict[tuple[str, Device], object] = {}
-os.register_at_fork(after_in_child=_owners.clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_owners.clear)
 
 
 class _Count:
@@ -105,6 +106,25 @@ class Counting:
                         session.collect()
                     values |= {member.given: readers[member.given]() for member in wanted}
         return values
+
+    def read_each(self) -> dict[str, float | Exception]:
+        """Each event's value, or the error that cost it this reading."""
+        found: dict[str, float | Exception] = {}
+        readers = dict(self._readers)
+        for session, group in self._sessions:
+            names = [member.given for member in group]
+            try:
+                if session.collect:
+                    session.collect()
+            except Exception as error:
+                found |= {name: self._located(name, error) for name in names}
+                continue
+            for name in names:
+                try:
+                    found[name] = readers[name]()
+                except Exception as error:
+                    found[name] = self._located(name, error)
+        return found
 
     def reset(self) -> None:
         readers = dict(self._readers)

@@ -298,4 +298,5 @@ def _stop_in_child() -> None:
         events._counting, events._watches = None, []
 
 
-os.register_at_fork(after_in_child=_stop_in_child)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stop_in_child)

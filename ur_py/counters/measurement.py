@@ -1,25 +1,27 @@
 """Watch GPUs from outside while another process uses them, in constant memory."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 import attrs
 
 from ur_py.counters.components import Source
+from ur_py.counters.counting import Counting
 from ur_py.counters.devices import check_device, check_one_device, visible_devices
 from ur_py.counters.event_set import EventSet
 from ur_py.counters.members import Member
 from ur_py.counters.names import EventName, parse_event
-from ur_py.counters.sampling import Sample, check_interval
+from ur_py.counters.sampling import Watch, Watcher, check_interval
 from ur_py.device.objects import Device, origin_of
 from ur_py.device.translation import translate
 from ur_py.device.units import units_of
-from ur_py.info import InvalidValueError, UrError
+from ur_py.info import InvalidValueError
 
 
 @attrs.frozen
 class Summary:
-    """A count has a total, a gauge the other three, and an event that failed only its error."""
+    """A count has a total, and a gauge the other three. `error` says why they are not whole."""
 
     event: str
     device: str
@@ -32,6 +34,9 @@ class Summary:
     max: float | None = None
     samples: int = 0
     error: str | None = None
+    # The samples that failed, and the last one's cause.
+    lost: int = 0
+    why_lost: str | None = None
 
 
 def _gpu(source: Source, name: str, device: Device) -> str | None:
@@ -49,12 +54,18 @@ class _Tally:
         self.count = 0
         self.last = self.lowest = self.highest = self.mean = 0.0
         self._seconds = 0.0
+        self.lost = 0
+        self.cause: str | None = None
+        self.is_fresh = False  # whether the latest sample was good
+
+    def lose(self, error: Exception) -> None:
+        self.lost, self.cause, self.is_fresh = self.lost + 1, str(error), False
 
     def add(self, value: float, seconds: float) -> None:
         if not self.count:
             self.lowest = self.highest = self.mean = value
         self.count += 1
-        self.last = value
+        self.last, self.is_fresh = value, True
         self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
         self._seconds += seconds
         self.mean += (value - self.mean) * seconds / (self._seconds or 1)
@@ -65,37 +76,40 @@ class _Watched:
 
     def __init__(self, device: Device | None, interval: float) -> None:
         self.events = EventSet(device=device)
-        self.events.sample(interval, callback=self._add)
-        self._tallies: dict[str, _Tally] = {}
-        self._error: UrError | None = None
+        self._watch = Watch(Watcher(interval), lambda _: self._sample())
+        self._tallies: dict[str, _Tally] = defaultdict(_Tally)
 
     def start(self) -> None:
         self._since = time.monotonic()
-        self.events.start()
+        self._counting = Counting(self.events._members)
+        self._watch.start()
 
-    def _add(self, sample: Sample) -> None:
-        seconds, self._since = sample.time - self._since, sample.time
-        for name, value in sample.values.items():
-            self._tallies.setdefault(name, _Tally()).add(value, seconds)
+    def _sample(self) -> None:
+        readings, now = self._counting.read_each(), time.monotonic()
+        seconds, self._since = now - self._since, now
+        for name, reading in readings.items():
+            if isinstance(reading, Exception):
+                self._tallies[name].lose(reading)
+            else:
+                self._tallies[name].add(reading, seconds)
 
     def stop(self) -> None:
-        try:
-            self.events.close()
-        except UrError as error:
-            self._error = error
+        self._watch.end()
+        self._watch.join()
+        self._sample()
+        self._counting.close()
 
     def summary(self, member: Member) -> Summary:
-        device, event = member.device, member.event
+        device, event, tally = member.device, member.event, self._tallies[member.given]
         gpu = _gpu(member.source, event.name, device)
         summary = Summary(member.given, device.label, gpu, event.kind, event.unit)
-        if self._error:
-            return attrs.evolve(summary, error=str(self._error))
-        tally = self._tallies[member.given]
-        if event.kind == "count":
-            return attrs.evolve(summary, total=tally.last, samples=tally.count)
-        return attrs.evolve(
-            summary, min=tally.lowest, mean=tally.mean, max=tally.highest, samples=tally.count
-        )
+        summary = attrs.evolve(summary, samples=tally.count, lost=tally.lost, why_lost=tally.cause)
+        if not tally.count:
+            return attrs.evolve(summary, error=tally.cause)
+        if event.kind == "gauge":
+            return attrs.evolve(summary, min=tally.lowest, mean=tally.mean, max=tally.highest)
+        cut_short = f"{tally.cause}; its total ends at the last good sample"
+        return attrs.evolve(summary, total=tally.last, error=None if tally.is_fresh else cut_short)
 
 
 def _refuse_in_process(name: EventName) -> None:

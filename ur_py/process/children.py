@@ -6,7 +6,6 @@ Fork only from a process that has one thread and has loaded no driver.
 import contextlib
 import marshal
 import os
-import resource
 import select
 import signal
 import time
@@ -18,7 +17,7 @@ import attrs
 
 from ur_py.info import AdapterError
 from ur_py.info.errors import describe
-from ur_py.process.lifetime import die_with
+from ur_py.process.lifetime import die_with, dump_no_core, require_fork
 
 _LENGTH_BYTES = 8
 _KEPT_OUTPUT = 400
@@ -130,7 +129,7 @@ def detach(parent: int, prints: int) -> bool:
     os.setpgid(0, 0)
     if not die_with(parent):
         return False
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    dump_no_core()
     os.dup2(prints, 1)
     os.dup2(prints, 2)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -164,7 +163,8 @@ class Nursery:
 
     def __enter__(self) -> "Nursery":
         # An inherited SIG_IGN would discard the children's exit statuses.
-        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+        self._was_ignored = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+        if self._was_ignored:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         return self
 
@@ -174,6 +174,8 @@ class Nursery:
         give_up = time.monotonic() + _REAP_SECONDS
         while not all(child.reap() for child in self._children) and time.monotonic() < give_up:
             time.sleep(0.0005)
+        if self._was_ignored:  # a command that we become inherits it
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
     def start(self, work: Callable[[], Any]) -> Child:
         self._children.append(Child(work))
@@ -233,6 +235,7 @@ def one_child(work: Callable[[], Any], timeout: float, what: str, grace: float =
 
 def run_jobs(jobs: Mapping[Name, Job]) -> dict[Name, Ending]:
     """Run jobs side by side. No child is left running when it returns or raises."""
+    require_fork()
     try:
         with Nursery() as nursery:
             return nursery.run({name: job(nursery) for name, job in jobs.items()})

@@ -1,21 +1,17 @@
 """Run a command as if nothing stood between it and its caller."""
 
 import os
-import resource
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn, TypeVar
 
 from ur_py.info import AdapterError
+from ur_py.process.lifetime import die_with, dump_no_core
+from ur_py.process.relay import Relay, stop_signals
+from ur_py.process.replace import replace
 
-FORWARDED = {
-    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
-    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGXCPU),
-}
-_FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)
-_SI_KERNEL = 0x80  # asm-generic/siginfo.h
 _POLL_SECONDS = 0.005
 _REPORT_SECONDS = 10
 
@@ -25,32 +21,51 @@ Result = TypeVar("Result")
 class Command:
     """Forked at once and held back, so that nothing that drivers do to this process reaches it.
 
-    `replace` becomes the command, or raises OSError. Make it while there is only one thread:
-    later threads must inherit the blocked signals.
+    Make it while there is only one thread: later threads must inherit the blocked signals. No
+    child is left when its `with` block ends, or when this process is killed.
     """
 
-    def __init__(self, replace: Callable[[], object]) -> None:
-        (held, self._go), (self._failure, failed) = os.pipe(), os.pipe()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*FORWARDED, signal.SIGCHLD})
+    def __init__(self, words: Sequence[str], env: Mapping[str, str]) -> None:
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, statuses are lost
+        parent = os.getpid()
         try:
+            self._relay = Relay(words)
+            (held, self._go), (self._failure, failed) = os.pipe(), os.pipe()
             self._pid = os.fork()
         except OSError as error:
             raise AdapterError(f"cannot start a process: {error.strerror}") from error
         if self._pid == 0:
             try:
                 os.close(self._go)
+                signal.signal(signal.SIGCHLD, on_child)
                 if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
                     signal.signal(signal.SIGINT, signal.SIG_DFL)
-                if os.read(held, 1):  # if the parent gives up, the pipe just closes
-                    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-                    replace()
+                if die_with(parent) and os.read(held, 1):
+                    signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+                    replace(words, env)
             except OSError as error:
                 os.write(failed, str(error.errno).encode())
             finally:
                 os._exit(1)
         os.close(held)
         os.close(failed)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, the status would be lost
+        self._has_ended = False
+
+    def __enter__(self) -> "Command":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._relay.close()
+        if not self._has_ended:
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+
+    def _fatal_signals(self) -> set[int]:
+        """Those that would end this process, had we not blocked them."""
+        harmless = {signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
+        others = signal.valid_signals() - harmless - stop_signals() - self._mask
+        return {number for number in others if signal.getsignal(number) != signal.SIG_IGN}
 
     def prepare(self, work: Callable[[], Result], patience: float = 0) -> Result:
         """Do work that may hang in a driver. After `patience` seconds, a signal still ends us."""
@@ -63,13 +78,14 @@ class Command:
             except BaseException as error:
                 errors.append(error)
 
-        fatal = {number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN}
+        fatal = self._fatal_signals()
         worker = threading.Thread(target=run, daemon=True)
         worker.start()
         worker.join(patience)
         while worker.is_alive():
             worker.join(_POLL_SECONDS)
             if received := signal.sigtimedwait(fatal, 0):
+                self.__exit__()
                 die_by(received.si_signo)
         if errors:
             raise errors[0]
@@ -84,25 +100,15 @@ class Command:
         with suppress(BrokenPipeError):
             os.write(self._go, b"!")
         if failure := os.read(self._failure, 16):  # a successful exec closes the pipe
-            os.waitpid(self._pid, 0)
             raise OSError(int(failure), os.strerror(int(failure)))
-        while not (ended := os.waitpid(self._pid, os.WNOHANG))[0]:
-            # With a timeout, in case a driver's thread has unblocked SIGCHLD and takes it.
-            received = signal.sigtimedwait({*FORWARDED, signal.SIGCHLD}, 0.25)
-            if received and self._is_news(received):
-                with suppress(PermissionError):
-                    os.kill(self._pid, received.si_signo)
-        return os.waitstatus_to_exitcode(ended[1])
-
-    def _is_news(self, received: signal.struct_siginfo) -> bool:
-        """A key's signal goes to the whole foreground group, so the command has it already."""
-        is_key = received.si_code == _SI_KERNEL and received.si_signo in _FROM_TERMINAL
-        return received.si_signo in FORWARDED and not is_key and received.si_pid != self._pid
+        status = self._relay.wait_for(self._pid)
+        self._has_ended = True
+        return status
 
 
 def die_by(number: int) -> NoReturn:
     """A shell stops its loop or script only if the signal itself ended its child."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the command's core is the one to keep
+    dump_no_core()  # the command's core is the one to keep
     with suppress(OSError, ValueError):  # SIGKILL has no disposition
         signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})

@@ -5,7 +5,14 @@ import os
 import signal
 import sys
 
+from ur_py.info.errors import AdapterError
+
 _PR_SET_PDEATHSIG = 1  # linux/prctl.h
+
+
+def require_fork() -> None:
+    if not hasattr(os, "fork"):
+        raise AdapterError("this needs Linux: drivers are probed in forked processes")
 
 
 def die_with(parent: int) -> bool:
@@ -13,3 +20,9 @@ def die_with(parent: int) -> bool:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     return os.getppid() == parent
+
+
+def dump_no_core() -> None:
+    import resource  # Windows has none
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

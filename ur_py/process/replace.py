@@ -25,7 +25,9 @@ def inherited_environment() -> dict[str, str]:
 
 def replace(command: Sequence[str], env: Mapping[str, str]) -> NoReturn:
     """Raise OSError where the command cannot start."""
-    # Python ignores these, and a command would inherit that.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would only note one that comes now
+    # Python ignores these as it starts, and keeps no record of whether the caller did.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:

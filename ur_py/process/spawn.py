@@ -5,10 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from ur_py import info, registry
 from ur_py.info import AdapterError, UrError
+from ur_py.process.lifetime import die_with, require_fork
 
 _START_SECONDS = 20  # an interpreter can start slowly on a parallel file system
 # It imports only built-in modules until it has our path, so the working directory shadows none.
@@ -16,11 +17,17 @@ _BOOTSTRAP = (
     "import marshal, sys; request = marshal.loads(sys.stdin.buffer.read());"
     "sys.path[:] = request[0]; from ur_py.process.spawn import serve; serve(*request[1:])"
 )
+# In a frozen program, sys.executable is that program. Our run-time hook for PyInstaller sets this
+# attribute of sys to the argument that makes it serve, before any of the program's code runs.
+_FROZEN_ARGUMENT = "_ur_py_child_argument"
 _MARK = b"\0ur_py\0"  # whatever a site's start-up files print comes before it
 
 
-def serve(location: str, arguments: list[Any]) -> None:
+def serve(location: str, arguments: list[Any]) -> NoReturn:
+    die_with(os.getppid())
+    os.write(1, b"\n")  # this fails if the caller was killed before that
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the children are cleaned up
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     reply: tuple[Any, str | None, str | None]
     try:
         reply = (registry.resolve(location)(*arguments), None, None)
@@ -32,17 +39,41 @@ def serve(location: str, arguments: list[Any]) -> None:
     os._exit(0)
 
 
-def call_in_fresh_process(location: str, arguments: list[Any], seconds: float) -> Any:
-    """Call `module:function` with plain data. It is expected to need at most `seconds`."""
-    request = marshal.dumps(([str(folder) for folder in sys.path], location, arguments))
+def serve_frozen() -> NoReturn:
+    serve(*marshal.loads(sys.stdin.buffer.read())[1:])
+
+
+def _interpreter() -> list[str]:
+    if not getattr(sys, "frozen", False):
+        return [sys.executable, "-c", _BOOTSTRAP]
+    if argument := getattr(sys, _FROZEN_ARGUMENT, None):
+        return [sys.executable, argument]
+    raise AdapterError(
+        "cannot start a probe: this frozen program has no Python to run it in. "
+        "Build it with PyInstaller, which finds ur_py's hook for that"
+    )
+
+
+def _start() -> "subprocess.Popen[bytes]":
     pipe = subprocess.PIPE
     try:
-        command = [sys.executable, "-c", _BOOTSTRAP]
-        # Not the C environment, which a driver in this process may have spoiled.
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ)
+        return subprocess.Popen(
+            _interpreter(),
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env=os.environ,  # not the C environment, which a driver here may have spoiled
+            start_new_session=True,  # a signal to the caller's group is the caller's to handle
+        )
     except (OSError, TypeError) as error:
         raise AdapterError(f"cannot start {sys.executable!a} to probe in: {error}") from error
-    with process:
+
+
+def call_in_fresh_process(location: str, arguments: list[Any], seconds: float) -> Any:
+    """Call `module:function` with plain data. It is expected to need at most `seconds`."""
+    require_fork()
+    request = marshal.dumps(([str(folder) for folder in sys.path], location, arguments))
+    with _start() as process:
         try:
             output, complaints = process.communicate(request, seconds + _START_SECONDS)
         except BaseException as error:

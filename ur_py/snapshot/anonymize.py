@@ -9,7 +9,7 @@ from ur_py.info import Uuid
 from ur_py.snapshot.replay import Record
 
 _PRIVATE_NAME = re.compile(r"(?i)uuid|guid|luid|serial|unique|hive|board_?(id|number)|ppid")
-_FREE_TEXT = ("reason", "cause", "faults")
+_FREE_TEXT = ("reason", "cause", "faults", "cause_detail", "detail", "evidence", "env")
 _UUID_TEXT = re.compile(
     r"(?i)((?:GPU|MIG)-)([0-9a-f][0-9a-f-]*)(?![g-z])"
     r"|(?<![0-9a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}|[0-9a-f]{16})"
@@ -74,7 +74,7 @@ class _Anonymizer:
             return {
                 key: self._private(value)
                 if name in ("native", "info", "facts") and _PRIVATE_NAME.search(key)
-                else self.walk(value, key)
+                else self.walk(value, name if name == "env" else key)
                 for key, value in data.items()
             }
         if not isinstance(data, str):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ur_py.device.health import health_of
 from ur_py.device.objects import (
     Adapter,
     Device,
@@ -55,6 +56,15 @@ def _links(device: Device) -> dict[str, Any]:
     return {}
 
 
+def _health(device: Device) -> dict[str, Any]:
+    if not (found := health_of(device)):
+        return {}
+    from ur_py.kernel.health import Indicator
+    from ur_py.snapshot.records import to_json
+
+    return {"health": to_json(tuple[Indicator, ...], found)}
+
+
 def _native(device: Device) -> dict[str, Any]:
     try:
         found = native_info(device)
@@ -69,9 +79,12 @@ def _native(device: Device) -> dict[str, Any]:
 
 
 def describe_device(
-    device: Device, keys: Sequence[DeviceInfo] | None, with_links: bool = False
+    device: Device,
+    keys: Sequence[DeviceInfo] | None,
+    with_links: bool = False,
+    with_health: bool = False,
 ) -> dict[str, Any]:
-    """With no `keys`: all keys, the vendor's own attributes and the links."""
+    """With no `keys`: all keys, the vendor's own attributes, the links and the health."""
     return {
         "label": device.label,
         "platform": device.platform.index,
@@ -79,6 +92,7 @@ def describe_device(
         **_answers(device, DeviceInfo if keys is None else keys),
         **(_native(device) if keys is None else {"native": {}}),
         **(_links(device) if keys is None or with_links else {}),
+        **(_health(device) if keys is None or with_health else {}),
     }
 
 

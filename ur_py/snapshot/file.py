@@ -14,7 +14,7 @@ from ur_py.info.keys import spec_of
 from ur_py.kernel.machine import READERS
 from ur_py.snapshot.codec import decode, expect
 from ur_py.snapshot.document import FORMAT
-from ur_py.snapshot.replay import Record, restore_section
+from ur_py.snapshot.replay import Record, restore_health, restore_section
 
 MAX_BYTES = 256 << 20  # 63 partitions in five backends take about 9 MB
 MAX_NESTING = 32  # the format itself nests 7 deep
@@ -111,6 +111,9 @@ def _check_devices(devices: list[Record], adapters: Record) -> None:
             if links := _field(device, "links", list, []):
                 with _within("links"):
                     restore_section("links", links)
+            if health := _field(device, "health", list, []):
+                with _within("health"):
+                    restore_health(health)
 
 
 def _check_shape(document: Record) -> None:

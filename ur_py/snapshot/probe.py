@@ -18,10 +18,11 @@ from ur_py.snapshot.replay import Record, ReplayAdapter, restore_section
 
 
 def _describe(
-    keys: Sequence[DeviceInfo] | None, with_links: bool, adapter: Adapter
+    keys: Sequence[DeviceInfo] | None, with_links: bool, with_health: bool, adapter: Adapter
 ) -> tuple[Record, list[Record]]:
     record = describe_adapter(adapter)
-    return record, [describe_device(each, keys, with_links) for each in all_devices(adapter)]
+    devices = all_devices(adapter)
+    return record, [describe_device(each, keys, with_links, with_health) for each in devices]
 
 
 class ProbedOrigin(Origin):
@@ -34,11 +35,12 @@ class ProbedOrigin(Origin):
         trace: Callable[[str], None] | None = None,
         *,
         with_links: bool = False,
+        with_health: bool = False,
     ) -> None:
         Sysroot.from_environment()  # a bad one is the user's mistake, not a failure of each probe
         self._timeout = timeout
         self._trace = trace
-        self._work: Callable[[Adapter], Any] = partial(_describe, keys, with_links)
+        self._work: Callable[[Adapter], Any] = partial(_describe, keys, with_links, with_health)
         self._probed: dict[str, Ending] = {}
         self._machine = Machine(self._read_section)
         super().__init__()
@@ -64,7 +66,9 @@ class ProbedOrigin(Origin):
         self.prefetch([name])
         probed = self._probed[name]
         if probed.result is None:
-            return ReplayAdapter({"state": probed.state, "reason": probed.reason}, ())
+            kind = "crashed" if probed.state == "failed" else None
+            failure = {"state": probed.state, "reason": probed.reason, "cause_kind": kind}
+            return ReplayAdapter(failure, ())
         record, devices = probed.result[:2]
         if probed.faults:
             record["faults"] += probed.faults

@@ -1,7 +1,7 @@
 """Answer from what was written down. To the rest of ur_py, this is just another adapter."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ from ur_py.kernel.machine import Machine, Section
 from ur_py.snapshot.codec import decode
 
 if TYPE_CHECKING:
+    from ur_py.kernel.health import Indicator
     from ur_py.kernel.wiring import CardLink
 
 Record = dict[str, Any]
@@ -127,6 +128,20 @@ class ReplayAdapter(BaseAdapter[Recorded]):
             return _links_in_native(handle.record)
         links: Sequence[CardLink] = restore_section("links", handle.record["links"])
         return links
+
+    def health(
+        self, handle: Recorded, checks: Collection[str] | None = None
+    ) -> "Sequence[Indicator]":
+        saved = restore_health(handle.record.get("health", []))
+        return [each for each in saved if checks is None or each.check in checks]
+
+
+def restore_health(data: Any) -> "Sequence[Indicator]":
+    from ur_py.kernel.health import Indicator
+    from ur_py.snapshot.records import from_json
+
+    indicators: Sequence[Indicator] = from_json(tuple[Indicator, ...], data)
+    return indicators
 
 
 def restore_section(section: Section, data: Any) -> Any:
