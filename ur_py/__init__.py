@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Final
 
-from ur_py import info
+from ur_py import forks, info  # noqa: F401  importing forks makes a fork during an import safe
 
 __version__ = "0.1.0"
 
