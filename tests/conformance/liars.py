@@ -31,6 +31,9 @@ TRUTH = {
     "NUMA_NODE": 0,
     "GLOBAL_MEM_SIZE": MEMORY,
     "GLOBAL_MEM_FREE": lambda _, left=itertools.count(1000): next(left),  # noqa: B008
+    "NUM_COMPUTE_UNITS": 132,
+    "ERROR_CORRECTION_SUPPORT": True,
+    "IS_INTEGRATED_GPU": False,
     "MAX_CLOCK_FREQUENCY": 1980,
     "MAX_POWER_LIMIT": 700_000,
     "MAX_WORK_GROUP_SIZE": 1024,
@@ -104,6 +107,7 @@ liar("Watts", "range MAX_POWER_LIMIT", MAX_POWER_LIMIT=1400)
 liar("Microwatts", "range MAX_POWER_LIMIT", MAX_POWER_LIMIT=700_000_000)
 liar("BytesForBits", "range MEM_BASE_ADDR_ALIGN", MEM_BASE_ADDR_ALIGN=128)
 liar("Revolutions", "range FAN_SPEED", FAN_SPEED=1800)
+liar("Millidegrees", "range TEMPERATURE", TEMPERATURE=41_000)
 liar("EmptyExtent", "range MAX_WORK_ITEM_SIZES", MAX_WORK_ITEM_SIZES=[1024, 0, 64])
 liar("AnyType", "range TYPE, agreement TYPE", TYPE=DeviceType.ALL)
 liar("Escapes", "text NAME", NAME="Acme\x1b[2J")
@@ -118,6 +122,7 @@ liar(
 )
 
 liar("TooMuchFree", "relation GLOBAL_MEM_FREE", GLOBAL_MEM_FREE=MEMORY + 1)
+liar("TooMuchUsed", "relation GLOBAL_MEM_USED", GLOBAL_MEM_USED=MEMORY + 1)
 liar("SwappedLimits", "relation MIN_POWER_LIMIT", MIN_POWER_LIMIT=700_001)
 liar("WideWarps", "relation SUB_GROUP_SIZES_INTEL", SUB_GROUP_SIZES_INTEL=[32, 2048])
 liar(
@@ -146,7 +151,18 @@ liar(
 )
 liar("ReversedUuid", "agreement UUID", UUID=lambda handle: UUIDS[handle][::-1])
 liar("Kibibytes", "agreement GLOBAL_MEM_SIZE", GLOBAL_MEM_SIZE=MEMORY >> 10)
+liar("SlotIgnored", "agreement PCIE_GENERATION", PCIE_GENERATION=5)
 liar("OtherNode", "agreement NUMA_NODE", NUMA_NODE=1)
+liar("CountsPairs", "agreement NUM_COMPUTE_UNITS", NUM_COMPUTE_UNITS=66)
+liar("NeverEcc", "agreement ERROR_CORRECTION_SUPPORT", ERROR_CORRECTION_SUPPORT=False)
+liar("CallsItAnApu", "agreement IS_INTEGRATED_GPU", IS_INTEGRATED_GPU=True)
+liar(
+    "OtherPool",  # its size may be its own affair, but it would borrow another pool's free memory
+    "agreement GLOBAL_MEM_FREE",
+    {"differences": {Key.GLOBAL_MEM_SIZE: "Acme also counts host memory"}},
+    GLOBAL_MEM_SIZE=24 * MEMORY,
+    GLOBAL_MEM_FREE=None,
+)
 liar("SlotForProduct", "agreement DEVICE_ID, kernel DEVICE_ID", DEVICE_ID=6)
 liar(
     "ExcusedVendor",

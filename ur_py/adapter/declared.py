@@ -1,6 +1,6 @@
 """What a vendor's folder tells the conformance suite and `urinfo diff` about its GPUs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
@@ -19,6 +19,16 @@ class Smaller:
     only_integrated: bool = False
 
 
+@attrs.frozen
+class Overridden:
+    """A variable makes `backends` give `value_in(env)` for the key. That is None if it is unset."""
+
+    key: DeviceInfo
+    backends: tuple[str, ...]
+    value_in: Callable[[Mapping[str, str]], object]
+    why: str
+
+
 @attrs.frozen(eq=False)
 class Declared:
     smaller: Sequence[Smaller] = ()
@@ -26,6 +36,7 @@ class Declared:
     shared_uuid: str = ""
     # The names in `native_info` whose values are equal on like nodes, for `urinfo diff` to compare.
     settings: Sequence[str] = ()
+    overridden: Sequence[Overridden] = ()
 
 
 def declared_by(vendor: registry.Vendor | None) -> Declared:

@@ -1,6 +1,6 @@
 """Find the explanation of a difference in the vendors' tables. Agreement loads none of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ur_py import registry
 from ur_py.adapter.declared import Declared, declared_by
@@ -10,6 +10,15 @@ from ur_py.info import DeviceInfo
 
 def declared_for(subject: Subject) -> Declared:
     return declared_by(registry.VENDORS.get(subject.values.get(DeviceInfo.VENDOR_ID, 0)))
+
+
+def why_overridden(key: DeviceInfo, pair: Sequence[Subject], env: Mapping[str, str]) -> str:
+    for row in declared_for(pair[0]).overridden:
+        if row.key is key:
+            wanted = row.value_in(env)
+            if any(each.backend in row.backends and each.values[key] == wanted for each in pair):
+                return row.why
+    return ""
 
 
 def why_smaller(key: DeviceInfo, pair: Sequence[Subject], same_gpu: Sequence[Subject]) -> str:

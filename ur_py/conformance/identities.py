@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import product
 
-from ur_py.conformance.declared import declared_for, why_smaller
+from ur_py.conformance.declared import declared_for, why_overridden, why_smaller
 from ur_py.conformance.ledger import Ledger, Seen
 from ur_py.conformance.subjects import Subject, Subjects
 from ur_py.device.join import Identity
@@ -11,16 +12,29 @@ from ur_py.device.units import Units
 from ur_py.info import DeviceInfo as Key
 from ur_py.info import DeviceType
 
-# Clocks, compute units and names are left out: each API means something else by them.
-OF_A_CARD = (Key.TYPE, Key.VENDOR_ID, Key.DEVICE_ID, Key.ARCHITECTURE, Key.NUMA_NODE)
-OF_A_CARD_OR_PARTITION = (Key.UUID, Key.VENDOR_UUID, Key.GLOBAL_MEM_SIZE)
+# Clocks, MAX_COMPUTE_UNITS and names are left out: each API means something else by them.
+# So are readings, which change from one moment to the next.
+OF_A_CARD = (
+    Key.TYPE,
+    Key.VENDOR_ID,
+    Key.DEVICE_ID,
+    Key.ARCHITECTURE,
+    Key.NUMA_NODE,
+    Key.PCIE_GENERATION,
+    Key.ERROR_CORRECTION_SUPPORT,
+    Key.IS_INTEGRATED_GPU,
+)
+OF_A_CARD_OR_PARTITION = (Key.UUID, Key.VENDOR_UUID, Key.GLOBAL_MEM_SIZE, Key.NUM_COMPUTE_UNITS)
+# Two sizes of one pool of memory differ by what a driver reserves, which is less than this share.
+MOST_RESERVED = 0.25
 NEVER_DIFFERENT = (Key.PCI_ADDRESS, Key.VENDOR_ID, Key.DEVICE_ID)
 
 
 class Identities:
     """`subjects` has the most trusted first. Those not in `chosen` serve only to compare with.
 
-    `differences` has what each backend's adapter declares: key names, and why.
+    `differences` has what each backend's adapter declares: key names, and why. `env` has
+    the variables that the drivers saw.
     """
 
     def __init__(
@@ -29,7 +43,9 @@ class Identities:
         subjects: Subjects,
         chosen: Subjects,
         differences: Mapping[str, Mapping[str, str]],
+        env: Mapping[str, str],
     ) -> None:
+        self._env = env
         self._ledger = ledger
         self._chosen = set(chosen.values())
         self._differences = differences
@@ -95,10 +111,23 @@ class Identities:
                 continue
             both = subject.seen(key), first.seen(key)
             same_gpu = [self._subjects[each] for each in group]
-            if why := self._own_excuse(subject, key) or why_smaller(key, pair, same_gpu):
+            why = self._own_excuse(subject, key) or why_overridden(key, pair, self._env)
+            if why := why or why_smaller(key, pair, same_gpu):
                 self._ledger.add("declared", *place, why, *both)
             else:
                 self._ledger.failed(*place, f"{first.label} {why_same}, but disagrees", *both)
+
+    def _check_free_memory(self, same_gpu: Sequence[Subject]) -> None:
+        """A device that has no free memory of its own borrows it, so the pools must be the same."""
+        sized = [each for each in same_gpu if Key.GLOBAL_MEM_SIZE in each.values]
+        lenders = [each for each in sized if Key.GLOBAL_MEM_FREE in each.values]
+        for subject, lender in product(sized, lenders):
+            if subject in self._chosen and subject not in lenders:
+                size, pool = (each.values[Key.GLOBAL_MEM_SIZE] for each in (subject, lender))
+                place = "agreement", subject.label, Key.GLOBAL_MEM_FREE.name
+                cause = f"it may come from {lender.label}, which counts a smaller pool of memory"
+                both = subject.seen(Key.GLOBAL_MEM_SIZE), lender.seen(Key.GLOBAL_MEM_SIZE)
+                self._ledger.expect(pool >= (1 - MOST_RESERVED) * size, *place, cause, *both)
 
     def check_agreement(self) -> None:
         by_uuid, by_card, by_unit = (defaultdict[Hashable, list[Identity]](list) for _ in range(3))
@@ -121,7 +150,9 @@ class Identities:
                     compared.update(self._compare(key, group, why_same))
         for members in by_unit.values():
             if len(members) > 1:
-                compared.update(self._subjects[each] for each in members)
+                same_gpu = [self._subjects[each] for each in members]
+                self._check_free_memory(same_gpu)
+                compared.update(same_gpu)
         for subject in self._subjects.values():
             is_host = subject.values.get(Key.TYPE) is DeviceType.CPU
             if subject in self._chosen and subject not in compared and not is_host:

@@ -12,6 +12,8 @@ KIB, MIB, TIB, PIB = 1 << 10, 1 << 20, 1 << 40, 1 << 50
 BY_UNIT = {
     "MHz": (10, 90_000),  # GDDR7's effective rate is 32,000. In kHz, 100 MHz is already too high.
     "mW": (2_000, 25_000_000),  # 1,400 W read as mW is too low, and 30 W in microwatts too high
+    "mJ": (1, 10**16),  # 1 kW for 300 years; all ones in 64 bits is more
+    "degC": (1, 200),  # thousandths of a degree and kelvins are too high
     "%": (0, 200),  # NVML may exceed 100. Revolutions per minute exceed 200.
     "ns": (1, 10_000_000),  # a 100 Hz tick. Level Zero's cycles per second start at 12 million.
     "bytes/s": (10**8, 10**16),  # 4.8 TB/s counted in MB/s is too low
@@ -25,6 +27,9 @@ BY_UNIT = {
 }
 BY_KEY = {
     Key.GLOBAL_MEM_SIZE: (16 * MIB, PIB),  # counted in MiB, anything below 16 TiB is too low
+    Key.UTILIZATION: (0, 100),
+    Key.POWER_USAGE: (1, BY_UNIT["mW"][1]),  # an idle laptop GPU draws a fraction of a watt
+    Key.CURRENT_CLOCK_FREQUENCY: (1, BY_UNIT["MHz"][1]),  # an idle Radeon reads a few MHz
     Key.MAX_MEM_ALLOC_SIZE: (MIB, PIB),  # OpenCL's embedded profile asks for 1 MiB
     Key.LOCAL_MEM_SIZE: (KIB, TIB),  # and for 1 KiB here; counted in KiB, a GPU has 16 to 228
     Key.GLOBAL_MEM_CACHE_SIZE: (KIB, TIB),

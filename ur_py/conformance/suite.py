@@ -72,7 +72,7 @@ def run_suite(origin: Origin, names: Sequence[str] = (), select: str | None = No
         check_address(ledger, origin, subject)
     in_kernel = all_devices(origin.adapters[registry.KERNEL_BACKEND])
     everyone = {device: chosen.get(device) or Subject(device) for device in in_kernel} | chosen
-    identities = Identities(ledger, everyone, chosen, differences)
+    identities = Identities(ledger, everyone, chosen, differences, origin.env)
     identities.check_distinct()
     identities.check_agreement()
     check_prediction(ledger, origin, [n for n in backends if origin.adapters[n].state == "ready"])

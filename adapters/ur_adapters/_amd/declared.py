@@ -1,7 +1,16 @@
 """Where AMD's APIs differ about one GPU, and what like nodes have in common."""
 
-from ur_py.adapter.declared import Declared, Smaller
+from collections.abc import Mapping
+
+from ur_adapters._amd.variables import OVERRIDE, override_of
+from ur_py.adapter.declared import Declared, Overridden, Smaller
 from ur_py.info import DeviceInfo
+
+
+def _overriding_architecture(env: Mapping[str, str]) -> str | None:
+    version = override_of(env)
+    return "gfx{}{:x}{:x}".format(*version) if version else None
+
 
 DECLARED = Declared(
     smaller=[
@@ -13,12 +22,20 @@ DECLARED = Declared(
         ),
         Smaller(
             DeviceInfo.GLOBAL_MEM_SIZE,
-            ("hip", "opencl", "rocm_smi"),
+            ("hip", "opencl", "rocm_smi", "linux"),
             0,
-            "on an APU, ROCm SMI counts the firmware's carve-out, and the runtimes host memory",
+            "an APU uses the host's memory, of which each API counts its own share",
             only_integrated=True,
         ),
     ],
     shared_uuid="KFD gives each partition its card's unique_id; PARTITION_INDEX tells them apart",
     settings=("vbios_version", "memory_partition"),
+    overridden=[
+        Overridden(
+            DeviceInfo.ARCHITECTURE,
+            ("hip", "hsa", "opencl"),
+            _overriding_architecture,
+            f"{OVERRIDE} makes ROCm take the GPU for another architecture",
+        )
+    ],
 )
