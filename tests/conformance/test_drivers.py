@@ -9,7 +9,7 @@ from tests.rig import on_amd
 from tests.standins import amd_smi, cuda, level_zero, opencl
 from tests.support import schemas
 from tests.support import unified_runtime as ur
-from tests.support.hosts import nvidia_gpus, nvidia_host, uuid_of
+from tests.support.hosts import IN_SLOT, nvidia_gpus, nvidia_host, uuid_of
 from tests.support.oracles import need_capture, need_module, need_path
 from tests.support.run import merge, run, urinfo
 
@@ -88,7 +88,9 @@ def test_amds_opencl_passes_although_its_topology_has_no_domain(tmp_path):
 
 
 def test_a_vm_with_an_h200_passes_with_the_memory_declared(tmp_path):
-    in_opencl = opencl.environment([H200], cl_device_global_mem_size=IN_CUDA)
+    in_opencl = opencl.environment(
+        [H200], cl_device_global_mem_size=IN_CUDA, cl_device_max_compute_units=132
+    )
     report = conform(env=merge(nvidia_host(tmp_path, [H200]), in_opencl))
     assert [(d["device"], d["value"], d["other_value"]) for d in report["declared"]] == [
         ("cuda:0", str(IN_CUDA), str(IN_NVML)),
@@ -107,7 +109,7 @@ def test_mig_slices_pass(tmp_path):
 
 @pytest.mark.parametrize("hierarchy", ["FLAT", "COMPOSITE", "COMBINED"])
 def test_tiles_pass(tmp_path, hierarchy):
-    cards = level_zero.TWO_CARDS
+    cards = [IN_SLOT | card for card in level_zero.TWO_CARDS]
     in_kernel = [{"vendor": "intel", "pci": card["address"], "tiles": 2} for card in cards]
     env = merge(
         level_zero.environment(cards),

@@ -8,6 +8,7 @@ from tests.support.oracles import need_module
 from tests.support.run import merge
 
 ADDRESSES = ("0000:17:00.0", "0000:9e:00.0", "0001:c1:00.0", "3f8cfdd:ff:1f.0")
+IN_SLOT = {"pcie_generation": 4}  # as the trees' links are
 
 
 def uuid_of(number):
@@ -48,13 +49,13 @@ def nvidia_host(root, gpus, *, cuda_settings=(), nvml_settings=()):
     return merge(
         {"UR_PY_SYSROOT": str(root), "OCL_ICD_FILENAMES": None},
         cuda.environment(granted, **dict(cuda_settings)),
-        nvml.environment(granted, **dict(nvml_settings)),
+        nvml.environment([IN_SLOT | gpu for gpu in granted], **dict(nvml_settings)),
     )
 
 
 def intel_host(root, **driver_settings):
     """Two cards of two tiles."""
-    cards = level_zero.TWO_CARDS
+    cards = [IN_SLOT | card for card in level_zero.TWO_CARDS]
     write_machine(
         {"gpus": [{"vendor": "intel", "pci": c["address"], "tiles": 2} for c in cards]}, root
     )
