@@ -63,6 +63,10 @@ class Vendor(NamedTuple):
     can_reorder: bool = True
     # Takes an address in this process. Returns its GPU's ordinal, "host", or None if it is foreign.
     pointer_reader: str | None = None
+    # An Advice: the causes of its errors and health faults, and their fixes.
+    advice: str | None = None
+    # A HealthTable that takes a GpuFiles: the health that its kernel driver's files show.
+    kernel_health: str | None = None
 
     @property
     def runtime(self) -> str:
@@ -181,7 +185,9 @@ _VENDORS = (
         indirect_nodes=(_WSL,),
         declared="ur_adapters._intel.declared:DECLARED",
         meter="ur_adapters._intel.meter:IntelMeter",
+        other_variables=("ZE_ENABLE_ALT_DRIVERS", "ZES_ENABLE_SYSMAN", "NEOReadDebugKeys"),
         can_reorder=False,
+        advice="ur_adapters._intel.causes:ADVICE",
     ),
 )
 _OF_ANY_VENDOR = (

@@ -88,7 +88,8 @@ def _row(entry: Entry) -> dict[str, Any]:
 
 def _print(args: argparse.Namespace, env: Any, backends: Any, entries: list[Entry]) -> None:
     if args.json:
-        fields = {"predicted": args.predict, "env": env, "backends": backends}
+        masks = {name: value for name, value in env.items() if name in registry.ALL_MASK_VARIABLES}
+        fields = {"predicted": args.predict, "env": masks, "backends": backends}
         say_json_rows("map", fields, "gpus", [_row(entry) for entry in entries])
     elif entries:
         say(_lines(entries, backends))

@@ -222,11 +222,11 @@ def read_records(gpus: Iterable[GpuFiles]) -> list[KernelGpu]:
     return records
 
 
-def find_gpus(sysroot: Sysroot) -> list[GpuFiles]:
-    """Every vendor's GPUs, with only the identity read. An absent vendor is not imported."""
+def find_gpus(sysroot: Sysroot, vendors: Iterable[registry.Vendor] = ()) -> list[GpuFiles]:
+    """These vendors' GPUs, or all, with only the identity read. An absent one is not imported."""
     candidates = gpu_candidates(sysroot)
     gpus = []
-    for vendor in registry.VENDORS.values():
+    for vendor in vendors or registry.VENDORS.values():
         unnamed = (f for f in candidates.get(None, ()) if f.driver() in vendor.kernel_drivers)
         functions = [*candidates.get(vendor.pci_id, ()), *unnamed]
         if functions or (vendor.kernel_folder and sysroot.exists(vendor.kernel_folder)):

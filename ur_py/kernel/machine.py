@@ -10,11 +10,12 @@ from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.sysroot import Sysroot
 
 if TYPE_CHECKING:
+    from ur_py.kernel.health import CardHealth
     from ur_py.kernel.topology import Topology
     from ur_py.kernel.wiring import CardLink, PciDevice
 
 # The parts that are read, probed and saved separately, by their names in a snapshot.
-Section = Literal["gpus", "gateways", "topology", "pci", "links"]
+Section = Literal["gpus", "gateways", "topology", "pci", "links", "health"]
 # Each takes a Sysroot. A rank that starts needs no wiring, so it does not import that.
 READERS: dict[Section, str] = {
     "gpus": "ur_py.kernel.gpus:read_gpus",
@@ -22,6 +23,7 @@ READERS: dict[Section, str] = {
     "topology": "ur_py.kernel.topology:read_topology",
     "pci": "ur_py.kernel.wiring:read_pci",
     "links": "ur_py.kernel.wiring:read_links",
+    "health": registry.HEALTH_READER,
 }
 # What a prediction reads.
 GPU_SECTIONS: tuple[Section, ...] = ("gpus", "gateways")
@@ -74,6 +76,11 @@ class Machine:
     def links(self) -> "tuple[CardLink, ...]":
         """The direct links between cards that the kernel knows. `card_links` has them all."""
         return cast("tuple[CardLink, ...]", self.read("links"))
+
+    @cached_property
+    def health(self) -> "tuple[CardHealth, ...]":
+        """Each card's error counts and PCIe link."""
+        return cast("tuple[CardHealth, ...]", self.read("health"))
 
     def gpus_of(self, vendor: registry.Vendor) -> list[KernelGpu]:
         return [gpu for gpu in self.gpus if gpu.vendor_id == vendor.pci_id]

@@ -7,7 +7,13 @@ from contextlib import suppress
 from operator import methodcaller
 
 from ur_adapters._nvidia.answers import collect
-from ur_adapters._nvidia.presence import VENDOR_ID, WITHHELD, require_usable_gpu
+from ur_adapters._nvidia.presence import (
+    UVM_NODE,
+    VENDOR_ID,
+    WITHHELD,
+    lacks_uvm_node,
+    require_usable_gpu,
+)
 from ur_adapters.cuda import driver as api
 from ur_adapters.cuda.driver import Driver, Gpu
 from ur_adapters.cuda.table import DEVICE_TABLE, PLATFORM_TABLE
@@ -53,17 +59,21 @@ def _why_no_devices() -> str:
     """The mask, where that is the reason. Otherwise raise."""
     require_usable_gpu(f"cuInit: error {api.NO_DEVICE}")
     if MASK not in os.environ:
-        raise AbsentError(WITHHELD)
+        raise with_kind(AbsentError(WITHHELD), "withheld")
     return f"{MASK}={quoted(os.environ[MASK])} hides every GPU"
 
 
 def _start_failure(library: ctypes.CDLL, code: int) -> AdapterError:
     if code == api.STUB_LIBRARY:
         require_usable_gpu("libcuda.so.1 is the toolkit's stub")
+    failed = f"cuInit failed with error {code}"
+    if code == api.UNKNOWN and lacks_uvm_node():
+        missing = AdapterError(f"{failed}: {UVM_NODE} does not exist")
+        return with_kind(missing, "no_module", "nvidia_uvm")
     if code == api.INVALID_DEVICE:
-        failed = f"cuInit failed with error {code}"
         if (order := os.environ.get(ORDER)) not in (None, *ORDERS):
-            return AdapterError(f"{failed}: {ORDER} is {quoted(order)}, not {' or '.join(ORDERS)}")
+            cause = f"{failed}: {ORDER} is {quoted(order)}, not {' or '.join(ORDERS)}"
+            return with_kind(AdapterError(cause), "bad_mask", ORDER)
         if "," in (mask := os.environ.get(MASK, "")):
             twice = AdapterError(f"{failed}: {MASK}={quoted(mask)} must not name a GPU twice")
             return with_kind(twice, "bad_mask", MASK)

@@ -54,7 +54,7 @@ def failure(library: ctypes.CDLL, function: str, code: int) -> AdapterError:
         library.cuGetErrorString(code, ctypes.byref(text))
         cause = to_text(text.value or b"an unknown error")
     error = AdapterError(f"{function} failed with error {code}: {cause}")
-    return with_kind(error, CAUSE_KINDS.get(code))
+    return with_kind(error, CAUSE_KINDS.get(code, "vendor_error"), f"CUresult {code}")
 
 
 class Driver:
@@ -117,7 +117,10 @@ class Gpu:
         return to_text(self.ask("cuDeviceGetName", TEXT_BYTES))
 
     def address(self) -> str:
-        return to_text(self.ask("cuDeviceGetPCIBusId", TEXT_BYTES))
+        text = to_text(self.ask("cuDeviceGetPCIBusId", TEXT_BYTES))
+        if not text.strip("0:.") and self.attribute("INTEGRATED"):  # a Jetson
+            raise UnsupportedInfoError(f"it is on no PCI bus: the driver's {text} is a placeholder")
+        return text
 
     def total_memory(self) -> int:
         return int(self.ask("cuDeviceTotalMem"))
