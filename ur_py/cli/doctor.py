@@ -1,28 +1,53 @@
-"""Say why each GPU or backend is missing, and how to fix it. A finding makes the exit status 1."""
+"""Say why a GPU or backend is missing or unhealthy, and what to do. A finding makes the status 1."""
 
 import argparse
 
 import attrs
 
-from ur_py.checks.doctor import diagnose
+from ur_py.checks.doctor import DOCTOR_KEYS, Diagnosis, diagnose
 from ur_py.cli.options import add_report_options, open_origin
 from ur_py.cli.output import say, say_json
-from ur_py.inventory.observed import MAP_KEYS
+from ur_py.info import InvalidValueError
+from ur_py.snapshot import load_origin
+
+_LONGEST_CAUSE = 200  # in the brief line, which a scheduler keeps as the reason for a drain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--expect", metavar="SNAPSHOT", help="also report departures from this good node")
+    add("--brief", action="store_true", help="print one line")
     add_report_options(parser)
 
 
+def _count(diagnosis: Diagnosis) -> str:
+    count = len(diagnosis.findings)
+    return f"{count} finding{'s' * (count != 1)}" if count else "No findings"
+
+
+def _brief(diagnosis: Diagnosis) -> str:
+    """Every code, and the first cause."""
+    if not diagnosis.findings:
+        return f"{_count(diagnosis)}."
+    codes = ", ".join(dict.fromkeys(finding.code for finding in diagnosis.findings))
+    cause = diagnosis.findings[0].cause
+    if len(cause) > _LONGEST_CAUSE:
+        cause = f"{cause[: _LONGEST_CAUSE - 3]}..."
+    return f"{_count(diagnosis)} ({codes}): {cause}"
+
+
 def run(args: argparse.Namespace) -> int:
-    diagnosis = diagnose(open_origin(args, MAP_KEYS))
-    findings = diagnosis.findings
+    if args.brief and args.json:
+        raise InvalidValueError("--brief and --json are two forms of the report: choose one")
+    expected = None if args.expect is None else load_origin(args.expect)
+    diagnosis = diagnose(open_origin(args, DOCTOR_KEYS, with_health=True), expected)
     if args.json:
         say_json("doctor", attrs.asdict(diagnosis))
+    elif args.brief:
+        say([_brief(diagnosis)])
     else:
-        for finding in findings:
+        for finding in diagnosis.findings:
             say([f"[{finding.code}]", f"  cause: {finding.cause}", f"  fix:   {finding.fix}", ""])
         say(f"note: {note}" for note in diagnosis.notes)
-        count = len(findings)
-        say([f"{count} finding{'s' * (count != 1)}." if findings else "No findings."])
-    return int(bool(findings))
+        say([f"{_count(diagnosis)}."])
+    return int(bool(diagnosis.findings))

@@ -1,0 +1,48 @@
+"""Backends that fail, leave a driver out, or lack their library."""
+
+from ur_py import registry
+from ur_py.checks.doctor.case import Case
+from ur_py.checks.doctor.survey import names_of
+from ur_py.device.objects import Adapter, failure_of, faults_of, loader_of
+from ur_py.info.errors import short_list
+
+
+def is_withheld(adapter: Adapter) -> bool:
+    """Whether its driver works and lists no GPU, with no mask to say why."""
+    return adapter.state == "absent" and loader_of(adapter).cause_kind[0] == "withheld"
+
+
+def _check_runtime_is_there(case: Case, vendor: registry.Vendor) -> None:
+    runtime = case.origin.adapters[vendor.runtime]
+    usable = [card for card in case.survey.cards_of(vendor) if card.is_open]
+    is_missing = runtime.state == "absent" and case.origin.holds(runtime.name)
+    if not usable or not is_missing or is_withheld(runtime):
+        return
+    # Few people compute on the GPU in their CPU when they have a card.
+    has_a_card = any(card.is_open and not card.is_integrated for card in case.survey.cards)
+    if has_a_card and all(card.is_integrated for card in usable):
+        return
+    kind, _ = loader_of(runtime).cause_kind
+    remedy = case.remedy(vendor, [kind, "no_library"])._replace(code="no-library")
+    who = "The kernel drives" if usable[0].in_kernel else "There is"
+    gpus = short_list(names_of(usable))
+    case.report(remedy, f"{who} {gpus}, but {runtime.name} is absent: {runtime.reason}")
+    case.explained_backends.add(runtime.name)
+
+
+def check_backends(case: Case) -> None:
+    has_a_cause = bool(case.explained_backends and case.findings)
+    for vendor in case.survey.vendors:
+        _check_runtime_is_there(case, vendor)
+    for adapter in case.origin.adapters.values():
+        failure = failure_of(adapter)
+        if failure and adapter.name not in case.explained_backends:
+            kind, detail = loader_of(adapter).cause_kind
+            causes = [detail, kind, adapter.state.value]
+            remedy = case.remedy(registry.vendor_of(adapter.name), causes, detail)
+            case.report(remedy, str(failure))
+        for fault in faults_of(adapter):
+            if has_a_cause:  # a vendor's OpenCL fails together with its runtime
+                case.notes.append(f"{adapter.name}, perhaps for a cause above: {fault}")
+            else:
+                case.report(case.remedy(None, ["left_out"]), f"{adapter.name}: {fault}")

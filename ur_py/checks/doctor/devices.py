@@ -1,0 +1,74 @@
+"""GPUs that do not answer, and devices that cannot be told apart."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ur_py import registry
+from ur_py.checks.doctor.case import Case
+from ur_py.checks.doctor.survey import Card
+from ur_py.device.objects import Device
+from ur_py.device.query import answer
+from ur_py.device.units import units_of
+from ur_py.info import AdapterError, DeviceInfo
+from ur_py.info.errors import kind_of, short_list
+from ur_py.info.ids import Label
+
+_IDENTITY = (DeviceInfo.UUID, DeviceInfo.PCI_ADDRESS)
+# A driver may remember a lost GPU's identity, and fail only where it must ask the card.
+_SIGNS_OF_LIFE = (*_IDENTITY, DeviceInfo.NAME, DeviceInfo.GLOBAL_MEM_SIZE)
+
+
+class _Failure(NamedTuple):
+    cause: str
+    kind: str | None
+    detail: str
+
+
+def _failures(card: Card, device: Device) -> Iterator[_Failure]:
+    for key in _SIGNS_OF_LIFE:
+        if isinstance(error := answer(device, key).error, AdapterError):
+            yield _Failure(error.cause, *kind_of(error))
+    for each in card.library_health.get(device, ()):
+        if each.has_failed:
+            yield _Failure(each.evidence, each.kind, each.detail)
+
+
+def _predicted_name(case: Case, device: Device) -> str | None:
+    """A GPU that cannot say where it is keeps its place in the list."""
+    if case.survey.kernel_error:
+        return None
+    predicted = case.survey.inventory.predicted_labels(device.backend)
+    found = predicted.get(Label(device.backend, (device.index,)))
+    unplaced = (c for c in case.survey.cards if device.backend not in c.backends)
+    return str(found) if found and any(c.address == found.address for c in unplaced) else None
+
+
+def _check_answers(case: Case, card: Card, device: Device) -> None:
+    vendor = card.vendor or registry.vendor_of(device.backend)
+    errors = [answer(device, key).error for key in _IDENTITY]
+    is_silent = all(errors) and any(isinstance(error, AdapterError) for error in errors)
+    for failure in _failures(card, device):
+        remedy = case.remedy(vendor, [failure.detail, failure.kind, "failed"], failure.detail)
+        if is_silent and remedy.code == "adapter-failed":
+            remedy = case.remedy(vendor, ["lost"])
+        if is_silent or remedy.code in ("lost-gpu", "recovery-needed"):
+            place = card.address or _predicted_name(case, device)
+            name = f"{device.label} ({place})" if place else device.label
+            case.report(remedy, f"{name} does not answer: {failure.cause}")
+            case.explained_cards.add(card)
+            return
+
+
+def check_devices(case: Case) -> None:
+    for card in case.survey.cards:
+        if lost := [gpu for gpu in card.in_kernel if gpu.access == "lost"]:
+            remedy = case.remedy(card.vendor, ["lost"])
+            case.report(remedy, f"{card.name} cannot be used: {lost[0].access_cause}")
+            case.explained_cards.add(card)
+        for device in card.devices:
+            if card not in case.explained_cards:
+                _check_answers(case, card, device)
+    for device, unit in units_of(case.origin, case.origin.adapters).unit_of.items():
+        if unit.refusal:
+            cause = f"{device.label} cannot be tied to one GPU, as {unit.refusal}"
+            case.report(case.remedy(None, ["ambiguous"]), f"{cause}: {short_list(unit.candidates)}")

@@ -1,0 +1,155 @@
+"""Judge each card's health. A false alarm drains a healthy node, so doubt makes only a note."""
+
+from typing import NamedTuple
+
+from ur_py.checks.doctor.case import Case
+from ur_py.checks.doctor.survey import Card, backends_of, names_of
+from ur_py.device.health import EVERY_CHECK
+from ur_py.info import DeviceInfo, ThrottleReason
+from ur_py.info.errors import short_list
+
+HEALTH_KEYS = (
+    DeviceInfo.UTILIZATION,
+    DeviceInfo.CURRENT_CLOCK_THROTTLE_REASONS,
+    DeviceInfo.GLOBAL_MEM_SIZE,
+)
+BUSY_PERCENT = 50  # from here on, a GPU is not narrowing its link to save power
+
+
+class _Verdict(NamedTuple):
+    """What a value above 0 means."""
+
+    is_fault: bool
+    says: str
+
+
+_VERDICTS = {
+    "uncorrected_errors": _Verdict(True, "has {count} uncorrected error{s} since the driver began"),
+    "failed_repairs": _Verdict(True, "has faulty memory that could not be repaired"),
+    "pending_repairs": _Verdict(True, "has a repair pending"),
+    "recovery_advice": _Verdict(True, "needs recovery, says its driver"),
+    "hardware_slowdown": _Verdict(True, "is slowed down by its hardware"),
+    "links_down": _Verdict(True, "has {count} link{s} down"),
+    "fatal_pcie_errors": _Verdict(True, "has had {count} fatal PCIe error{s}"),
+    "deferred_errors": _Verdict(False, "has {count} memory error{s} that no program has met"),
+    "links_unused": _Verdict(False, "has {count} link{s} down, which may never have been wired"),
+    "links_degraded": _Verdict(False, "has {count} link{s} that work{verb} with errors, or slowly"),
+    "nonfatal_pcie_errors": _Verdict(False, "has had {count} non-fatal PCIe error{s}"),
+}
+# The checks that are named when they cannot run.
+_TITLES = {
+    "uncorrected_errors": "uncorrected errors",
+    "pending_repairs": "repairs",
+    "recovery_advice": "recovery advice",
+    "hardware_slowdown": "slowdown",
+    "links_down": "GPU links",
+    "link_width": "PCIe width",
+    "fatal_pcie_errors": "PCIe errors",
+}
+
+
+def _judge_counts(case: Case, card: Card) -> None:
+    for check, verdict in _VERDICTS.items():
+        found = card.reading(check)
+        if found is None or not found.value:
+            continue
+        is_one = found.value == 1
+        says = verdict.says.format(count=found.value, s="s" * (not is_one), verb="s" * is_one)
+        cause = f"{card.name} {says} ({found.evidence})"
+        if verdict.is_fault:
+            case.report(case.remedy(card.vendor, [f"{check} {found.value}", check]), cause)
+        else:
+            case.notes.append(cause)
+
+
+def _judge_throttling(case: Case, card: Card) -> bool:
+    """Return whether it is known. Holding the power limit is what a busy GPU does."""
+    if found := card.reading("hardware_slowdown"):
+        if found.value:
+            return True
+    reasons = card.value(DeviceInfo.CURRENT_CLOCK_THROTTLE_REASONS)
+    if reasons and reasons & ThrottleReason.PSU_ALERT and not found:
+        cause = f"{card.name} is slowed down by its power supply (throttle reason PSU_ALERT)"
+        case.report(case.remedy(card.vendor, ["hardware_slowdown"]), cause)
+    elif reasons and reasons & ThrottleReason.THERMAL_LIMIT:
+        case.notes.append(f"{card.name} lowers its clocks to stay within its temperature limit")
+    return bool(found) or reasons is not None
+
+
+def lanes(card: Card, check: str) -> tuple[int, str] | None:
+    """The fewest that any source says, with that source."""
+    known = [(each.value, each.evidence) for each in card.indicators(check) if each.value]
+    return min(known, key=lambda each: each[0]) if known else None
+
+
+def _judge_width(case: Case, card: Card) -> None:
+    now, most = lanes(card, "link_width"), lanes(card, "max_link_width")
+    if not now or not most or now[0] >= most[0] or card.is_integrated or card in case.narrow_cards:
+        return
+    cause = f"{card.name} has a PCIe link of x{now[0]}, where x{most[0]} is possible"
+    busy = card.value(DeviceInfo.UTILIZATION)
+    if busy is not None and busy >= BUSY_PERCENT:
+        evidence = f"{now[1]}; {most[1]}"
+        case.report(
+            case.remedy(card.vendor, ["narrow_link"]), f"{cause}, {busy}% busy ({evidence})"
+        )
+    else:
+        case.notes.append(f"{cause}; an idle GPU may do that: check under load, or with --expect")
+
+
+def _judge_slices(case: Case, cards: list[Card]) -> None:
+    """A card that is between two sets of partitions is no fault, unless no other is left."""
+    empty = {card: found for card in cards if (found := card.reading("no_slices")) and found.value}
+    for card, found in empty.items():
+        cause = f"{card.name} cannot be used: {found.evidence}"
+        if len(empty) == len(cards):
+            case.report(case.remedy(card.vendor, ["no_slices"]), cause)
+            case.explained_backends.update([card.vendor.runtime] if card.vendor else ())
+        else:
+            case.notes.append(cause)
+    case.explained_cards.update(empty)
+
+
+def _why_unread(case: Case, card: Card, check: str) -> str:
+    if found := card.indicators(check) or card.indicators(EVERY_CHECK):
+        return min(found, key=lambda each: not each.has_failed).evidence
+    if not (card.kernel_health or card.library_health) and case.survey.health_error:
+        return case.survey.health_error.cause
+    if card.vendor and not card.vendor.kernel_health and not card.library_health:
+        manager = backends_of(card.vendor)[-1]
+        if manager not in card.backends:
+            return f"{manager} does not list it"
+    return "not reported"
+
+
+def _note_unchecked(case: Case, unchecked: dict[Card, list[str]]) -> None:
+    """One line for the whole machine."""
+    cards_by_gap: dict[tuple[str, str], list[Card]] = {}
+    for card, checks in unchecked.items():
+        for check in checks:
+            cards_by_gap.setdefault((check, _why_unread(case, card, check)), []).append(card)
+    titles: dict[tuple[str, tuple[Card, ...]], list[str]] = {}
+    for (check, why), cards in cards_by_gap.items():
+        titles.setdefault((why, tuple(cards)), []).append(_TITLES[check])
+    parts = []
+    for (why, some), names in titles.items():
+        where = f" on {short_list(names_of(some))}" * (len(some) < len(unchecked))
+        parts.append(f"{', '.join(names)}{where} ({why})")
+    if parts:
+        case.notes.append(f"not checked: {'; '.join(parts)}")
+
+
+def check_health(case: Case) -> None:
+    cards = [c for c in case.survey.cards if c.vendor and c not in case.explained_cards]
+    unchecked = {}
+    for card in cards:
+        if any(gpu.access == "unbound" for gpu in card.in_kernel):
+            continue
+        _judge_counts(case, card)
+        _judge_width(case, card)
+        known = {check for check in _TITLES if card.reading(check)}
+        known |= {"hardware_slowdown"} if _judge_throttling(case, card) else set()
+        if card.is_open:
+            unchecked[card] = [check for check in _TITLES if check not in known]
+    _judge_slices(case, [card for card in cards if card.is_open])
+    _note_unchecked(case, unchecked)

@@ -1,0 +1,128 @@
+"""Hold the lists of GPUs against each other: the kernel's, each backend's and the prediction."""
+
+from collections.abc import Sequence
+
+from ur_py import registry
+from ur_py.checks.doctor.backends import is_withheld
+from ur_py.checks.doctor.case import Case
+from ur_py.checks.doctor.survey import Card, backends_of, names_of
+from ur_py.checks.prediction import Comparison, compare_with_drivers
+from ur_py.device.objects import roots
+from ur_py.info.errors import short_list
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import rule_of
+
+
+def _is_complete(case: Case, backend: str) -> bool:
+    """Whether the backend has answered, and a card that it does not name is one that it lacks."""
+    adapter = case.origin.adapters[backend]
+    unplaced = (card for card in case.survey.cards if card.address is None)
+    if backend in case.explained_backends or any(backend in card.backends for card in unplaced):
+        return False
+    return adapter.state == "ready" or is_withheld(adapter)
+
+
+def _is_masked(case: Case, vendor: registry.Vendor) -> bool:
+    return vendor.mask_variables[0] in case.origin.env
+
+
+def _is_hidden(card: Card, backend: str) -> bool:
+    return any(backend in entry.hidden for entry in card.entries)
+
+
+def _check_unlisted(case: Case, vendor: registry.Vendor, cards: Sequence[Card]) -> bool:
+    """Cards that the kernel drives and that no library of their vendor has."""
+    own = backends_of(vendor)
+    asked = [name for name in own if _is_complete(case, name)]
+    unlisted = []
+    for card in cards:
+        # A mask may hide it from a runtime, and in some modes from the management library too.
+        lacking = [name for name in asked if not _is_hidden(card, name)]
+        is_certain = any(
+            not _is_masked(case, vendor) or _is_predicted(case, card, name) for name in lacking
+        )
+        if card.in_kernel and card.backends.isdisjoint(own) and is_certain:
+            unlisted.append(card)
+    lacks = f"not listed by {' or '.join(asked)}"
+    for card in unlisted:
+        case.explained_cards.add(card)
+        if card.is_integrated and len(unlisted) < len(case.survey.cards):
+            case.notes.append(f"the integrated GPU {card.name} is {lacks}")
+        else:
+            remedy = case.remedy(vendor, ["not_listed"])
+            case.report(remedy, f"The kernel drives {card.name}, but it is {lacks}")
+    return bool(unlisted)
+
+
+def _is_predicted(case: Case, card: Card, backend: str) -> bool:
+    """Whether the masks are known to let the backend have the card."""
+    if card.in_kernel:
+        outcome = case.survey.inventory.prediction.get(backend)
+        return bool(outcome) and any(name.startswith(card.name) for name in outcome.kept)
+    return False
+
+
+def _masks_keep_some(case: Case, vendor: registry.Vendor, cards: Sequence[Card]) -> bool:
+    """Where the kernel shows no GPU, the masks are read against the management library's list."""
+    if any(card.in_kernel for card in cards):
+        return any(_is_predicted(case, card, vendor.runtime) for card in cards)
+    gpus = [
+        KernelGpu(card.address, vendor.pci_id, name=g.name, uuid=g.uuid, vendor_uuid=g.vendor_uuid)
+        for card in cards
+        if card.address
+        for g in [card.entries[0].gpu]
+    ]
+    return bool(gpus and rule_of(vendor).predict(gpus, case.origin.env)[vendor.runtime].kept)
+
+
+def _check_runtime(
+    case: Case, vendor: registry.Vendor, cards: Sequence[Card], is_contradicted: bool
+) -> bool:
+    """Cards that the management library lists and the runtime does not, with no mask at fault."""
+    runtime, manager = vendor.runtime, backends_of(vendor)[-1]
+    managed = [card for card in cards if manager in card.backends]
+    if not managed or not _is_complete(case, runtime):
+        return False
+    adapter = case.origin.adapters[runtime]
+    if roots(adapter):
+        lacking = [c for c in managed if runtime not in c.backends and not _is_hidden(c, runtime)]
+        # Where only the driver knows its list, as under MIG, it may leave a card out on purpose.
+        is_fault = is_contradicted and not all(card.is_integrated for card in lacking)
+    else:
+        is_fault = is_withheld(adapter) or _masks_keep_some(case, vendor, managed)
+        lacking = managed if is_fault else []
+    cause = f"{manager} lists {short_list(names_of(lacking))}, but {runtime} does not"
+    if lacking and is_fault:
+        case.report(case.remedy(vendor, ["runtime_lists_fewer"]), cause)
+        case.explained_backends.add(runtime)
+    elif lacking:
+        case.notes.append(cause)
+    return bool(lacking)
+
+
+def _report_contradiction(case: Case, each: Comparison) -> None:
+    expected = "a failure" if each.predicted is None else short_list(each.predicted)
+    notes = "".join(f". Note: {note}" for note in each.notes)
+    case.report(
+        case.remedy(None, ["contradicted"]),
+        f"{each.backend} lists {short_list(each.listed)}, but the kernel's files and the masks "
+        f"predict {expected}{notes}",
+    )
+
+
+def check_lists(case: Case) -> None:
+    if case.origin.is_narrowed:
+        return
+    compared = [] if case.survey.kernel_error else compare_with_drivers(case.origin)
+    contradictions = [each for each in compared if not each.agrees]
+    for vendor in case.survey.vendors:
+        own = [each for each in contradictions if registry.vendor_of(each.backend) == vendor]
+        cards = case.survey.cards_of(vendor)
+        # A card that is lost or unusable shifts every list, and has its own finding.
+        is_explained = any(card in case.explained_cards for card in cards)
+        cards = [card for card in cards if card.is_open and card not in case.explained_cards]
+        is_explained |= _check_unlisted(case, vendor, cards)
+        is_contradicted = any(each.backend == vendor.runtime for each in own)
+        is_explained |= _check_runtime(case, vendor, cards, is_contradicted)
+        for each in () if is_explained else own:
+            _report_contradiction(case, each)
