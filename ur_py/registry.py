@@ -55,17 +55,13 @@ class Vendor(NamedTuple):
     meter: str | None = None
     # Variables that are no masks, and yet change what its runtime lists or what a job was granted.
     other_variables: tuple[str, ...] = ()
-    # An Advice: the fix for each cause of its errors and health faults.
-    advice: str | None = None
-    # A HealthTable that takes a PciFunction: the health that its kernel driver's files show.
-    kernel_health: str | None = None
     # Whether the order of its mask is the order in which the runtime lists the GPUs.
     can_reorder: bool = True
     # Takes an address in this process. Returns its GPU's ordinal, "host", or None if it is foreign.
     pointer_reader: str | None = None
     # An Advice: the causes of its errors and health faults, and their fixes.
     advice: str | None = None
-    # A HealthTable that takes a GpuFiles: the health that its kernel driver's files show.
+    # A HealthTable that takes a PciFunction: the health that its kernel driver's files show.
     kernel_health: str | None = None
 
     @property
@@ -180,8 +176,6 @@ _VENDORS = (
         mask_rule="ur_adapters._intel.masks:RULE",
         gpu_reader="ur_adapters._intel.kernel:find_gpus",
         kernel_drivers=("i915", "xe"),
-        other_variables=("ZE_ENABLE_ALT_DRIVERS", "ZES_ENABLE_SYSMAN", "NEOReadDebugKeys"),
-        advice="ur_adapters._intel.causes:ADVICE",
         indirect_nodes=(_WSL,),
         declared="ur_adapters._intel.declared:DECLARED",
         meter="ur_adapters._intel.meter:IntelMeter",
