@@ -1,6 +1,7 @@
 /* The stand-in Sysman's health. A card is healthy without these settings:
  * RESET (its flags), UNCORRECTED, CORRECTED, PROGRAM_FAULTS, NO_RAS, and PORTS, which has a letter
- * for each fabric port: healthy, degraded, failed, training timed out, or off. */
+ * for each fabric port: healthy, degraded, failed, training timed out, or off.
+ * PEERS has a digit for each port: the card whose port of the same number is at its far end. */
 #pragma once
 
 enum { MAX_HEALTH_PARTS = 16 };
@@ -53,6 +54,12 @@ static ze_result_t fabric_ports(zes_device_handle_t device, uint32_t *count, zes
     return health_parts(at, strlen(setting(at->card, "PORTS", "")), count, (void **)out);
 }
 
+static ze_result_t fabric_port_properties(zes_fabric_port_handle_t port, zes_fabric_port_properties_t *p) {
+    ENTER_PART(port, "FABRIC_PORT_PROPERTIES");
+    p->portId = (zes_fabric_port_id_t){0x10000 + at->card, part->number % 2, 1 + part->number / 2};
+    return OK;
+}
+
 static ze_result_t fabric_port_state(zes_fabric_port_handle_t port, zes_fabric_port_state_t *p) {
     ENTER_PART(port, "FABRIC_PORT");
     char state = setting(at->card, "PORTS", "")[part->number];
@@ -63,6 +70,10 @@ static ze_result_t fabric_port_state(zes_fabric_port_handle_t port, zes_fabric_p
     p->failureReasons = state == 'f'   ? ZES_FABRIC_PORT_FAILURE_FLAG_FAILED
                         : state == 't' ? ZES_FABRIC_PORT_FAILURE_FLAG_TRAINING_TIMEOUT
                                        : 0;
+    const char *peers = setting(at->card, "PEERS", "");
+    if (part->number < strlen(peers))
+        p->remotePortId = (zes_fabric_port_id_t){0x10000 + peers[part->number] - '0', part->number % 2, 1 + part->number / 2};
+    p->txSpeed = (zes_fabric_port_speed_t){number_setting(at->card, "PORT_BITS", 212500000000), 4};
     return OK;
 }
 
@@ -79,6 +90,7 @@ ze_result_t zesGetRasProcAddrTable(ze_api_version_t version, zes_ras_dditable_t 
 }
 
 ze_result_t zesGetFabricPortProcAddrTable(ze_api_version_t version, zes_fabric_port_dditable_t *table) {
+    table->pfnGetProperties = fabric_port_properties;
     table->pfnGetState = fabric_port_state;
     return OK;
 }
