@@ -4,6 +4,7 @@ A GPU with a `model` of MODELS has all that Intel's real driver reads, so it can
 """
 
 import os
+import struct
 from typing import NamedTuple
 
 from tests.machines.files import address_fields
@@ -24,19 +25,23 @@ class Model(NamedTuple):
     tiles: int
     tile_mib: int  # 0 if integrated
     cores: int
+    core_places: int  # with those that are fused off
     eus_per_core: int
     ip: str = "0.0.0"
 
 
 MODELS = {
-    "max1550": Model("xe", 0x0BD5, 47, 2, 65536, 64, 8),
-    "max1100": Model("xe", 0x0BDA, 47, 1, 49152, 56, 8),
-    "b580": Model("xe", 0xE20B, 0, 1, 12216, 20, 8, "20.1.0"),
-    "lnl": Model("xe", 0x64A0, 4, 1, 0, 8, 8, "20.4.4"),
-    "a770": Model("i915", 0x56A0, 8, 1, 16288, 32, 16),
-    "a380": Model("i915", 0x56A5, 5, 1, 6088, 8, 16),
-    "tgl": Model("i915", 0x9A49, 1, 1, 0, 6, 16),
-    "uhd630": Model("i915", 0x3E92, 0, 1, 0, 3, 8),
+    "max1550": Model("xe", 0x0BD5, 47, 2, 65536, 64, 64, 8),
+    "max1100": Model("xe", 0x0BDA, 47, 1, 49152, 56, 64, 8),
+    "b580": Model("xe", 0xE20B, 0, 1, 12216, 20, 20, 8, "20.1.0"),
+    "b570": Model("xe", 0xE20C, 0, 1, 10172, 18, 20, 8, "20.1.0"),
+    "lnl": Model("xe", 0x64A0, 4, 1, 0, 8, 8, 8, "20.4.4"),
+    "a770": Model("i915", 0x56A0, 8, 1, 16288, 32, 32, 16),
+    "a750": Model("i915", 0x56A1, 8, 1, 8128, 28, 32, 16),
+    "a380": Model("i915", 0x56A5, 5, 1, 6088, 8, 8, 16),
+    "flex170": Model("i915", 0x56C0, 8, 1, 14248, 32, 32, 16),
+    "tgl": Model("i915", 0x9A49, 1, 1, 0, 6, 6, 16),
+    "uhd630": Model("i915", 0x3E92, 0, 1, 0, 3, 3, 8),
 }
 
 
@@ -73,6 +78,19 @@ def _bridges(gpu):
     ]
 
 
+def _add_link_registers(tree, bridge):
+    """Sysman reads them from the PCI Express capability of the card's outer port."""
+    link = bridge["link"]
+    generation = link.get("generation", 4)
+    with open(f"{tree.root}/{tree.functions[bridge['pci']]}/config", "r+b") as file:
+        config = bytearray(file.read().ljust(256, b"\0"))
+        config[0x06], config[0x34], config[0x40] = 0x10, 0x40, 0x10  # the list holds only that one
+        struct.pack_into("<H", config, 0x4C, generation | link.get("max_width", 16) << 4)
+        struct.pack_into("<H", config, 0x52, generation | link.get("width", 16) << 4)
+        file.seek(0)
+        file.write(config)
+
+
 def _write_function(tree, gpu, model):
     place = {"link": None}
     if model.tile_mib:
@@ -80,7 +98,10 @@ def _write_function(tree, gpu, model):
     has_display = model.device_id >> 8 != 0x0B
     pci_class = 0x030000 if has_display else 0x038000
     files = {"revision": f"{model.revision:#04x}"}
-    return tree.function(gpu | place, INTEL, model.device_id, pci_class, model.driver, files)
+    card = tree.function(gpu | place, INTEL, model.device_id, pci_class, model.driver, files)
+    if model.tile_mib and "bridges" not in gpu:
+        _add_link_registers(tree, place["bridges"][1])
+    return card
 
 
 def _write_drm_nodes(tree, gpu, model, card):
@@ -116,3 +137,4 @@ def _write_model(tree, gpu, model):
             tree.write_all(drm, {f"gt_{name}_freq_mhz": mhz for name, mhz in names.items()})
             files = {f"rps_{name}_freq_mhz": mhz for name, mhz in names.items()}
             tree.write_all(f"{drm}/gt/gt{tile}", {"id": tile} | files)
+    tree.write_all(card, gpu.get("files", {}))  # again, so that they replace the clocks above

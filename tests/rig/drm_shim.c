@@ -23,7 +23,7 @@ enum { DRM_MAJOR_NUMBER = 226, MAX_LINE = 128, TIMESTAMP_HZ = 19200000, HOST_GIB
 
 struct card {
     char driver[8];
-    unsigned minor, id, revision, tiles, tile_mib, cores, eus_per_core, ip[3];
+    unsigned minor, id, revision, tiles, tile_mib, cores, core_places, eus_per_core, ip[3];
 };
 static _Atomic unsigned handles;
 
@@ -34,9 +34,10 @@ static int read_card(int fd, struct card *card) {
     /* Files of procfs and sysfs have no blocks, and reading one may change it. */
     int found = !syscall(SYS_fstat, fd, &file) && S_ISREG(file.st_mode) && file.st_blocks &&
                 file.st_size < MAX_LINE && pread(fd, line, MAX_LINE - 1, 0) > 0 &&
-                sscanf(line, "intel-rig %u %7s %u %u %u %u %u %u %u.%u.%u", &card->minor,
+                sscanf(line, "intel-rig %u %7s %u %u %u %u %u %u %u %u.%u.%u", &card->minor,
                        card->driver, &card->id, &card->revision, &card->tiles, &card->tile_mib,
-                       &card->cores, &card->eus_per_core, card->ip, card->ip + 1, card->ip + 2) == 11;
+                       &card->cores, &card->core_places, &card->eus_per_core, card->ip,
+                       card->ip + 1, card->ip + 2) == 12;
     errno = saved;
     return found;
 }
@@ -45,10 +46,37 @@ static void set_bits(uint8_t *mask, unsigned count) {
     while (count--) mask[count / 8] |= 1 << count % 8;
 }
 
+/* The cores that are fused off are the second of each of the first slices of four. */
+static int has_core(const struct card *card, unsigned place) {
+    return place % 4 != 1 || place / 4 >= card->core_places - card->cores;
+}
+
+static void set_cores(uint8_t *mask, const struct card *card) {
+    for (unsigned place = 0; place < card->core_places; place++)
+        mask[place / 8] |= has_core(card, place) << place % 8;
+}
+
 /* Region 0 is the host's memory, and region N that of tile N - 1, of which N GiB are in use. */
 static unsigned regions(const struct card *card) { return 1 + (card->tile_mib ? card->tiles : 0); }
 static uint64_t region_size(const struct card *card, unsigned region) {
     return region ? (uint64_t)card->tile_mib << 20 : HOST_GIB * GIB;
+}
+
+static int is_max(const struct card *card) { return card->id >> 8 == 0x0b; }
+
+/* A part of the firmware's table: key, length, value. */
+static int firmware_table(const struct card *card, void *out) {
+    uint32_t table[][3] = {
+        {1, 1, is_max(card) ? 8 : (card->core_places + 3) / 4}, /* slices */
+        {2, 1, card->core_places},
+        {3, 1, card->eus_per_core},
+        {15, 1, 8},   /* threads of an EU */
+        {62, 1, 64},  /* MiB for saving a context */
+        {64, 1, 512}, /* KiB in a bank of the L3 */
+        {65, 1, 128}, /* KiB of local memory in a core */
+    };
+    memcpy(out, table, sizeof table);
+    return sizeof table;
 }
 
 #include "drm_shim_i915.h"

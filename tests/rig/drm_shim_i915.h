@@ -1,16 +1,17 @@
 /* The ioctls of the upstream i915, for drm_shim.c. Each i915_* fills `out` and returns its size. */
 
 static int i915_topology(const struct card *card, struct drm_i915_query_topology_info *out) {
-    unsigned core_bytes = (card->cores + 7) / 8, eu_bytes = (card->eus_per_core + 7) / 8;
+    unsigned core_bytes = (card->core_places + 7) / 8, eu_bytes = (card->eus_per_core + 7) / 8;
     *out = (struct drm_i915_query_topology_info){
-        .max_slices = 1, .max_subslices = card->cores, .max_eus_per_subslice = card->eus_per_core,
+        .max_slices = 1, .max_subslices = card->core_places, .max_eus_per_subslice = card->eus_per_core,
         .subslice_offset = 1, .subslice_stride = core_bytes,
         .eu_offset = 1 + core_bytes, .eu_stride = eu_bytes};
     set_bits(out->data, 1);
-    set_bits(out->data + out->subslice_offset, card->cores);
-    for (unsigned core = 0; core < card->cores; core++)
-        set_bits(out->data + out->eu_offset + eu_bytes * core, card->eus_per_core);
-    return sizeof *out + out->eu_offset + eu_bytes * card->cores;
+    set_cores(out->data + out->subslice_offset, card);
+    for (unsigned core = 0; core < card->core_places; core++)
+        if (has_core(card, core))
+            set_bits(out->data + out->eu_offset + eu_bytes * core, card->eus_per_core);
+    return sizeof *out + out->eu_offset + eu_bytes * card->core_places;
 }
 
 static int i915_engines(struct drm_i915_query_engine_info *out) {
@@ -37,6 +38,8 @@ static void i915_query(const struct card *card, struct drm_i915_query_item *item
     case DRM_I915_QUERY_TOPOLOGY_INFO: size = i915_topology(card, (void *)buffer); break;
     case DRM_I915_QUERY_ENGINE_INFO: size = i915_engines((void *)buffer); break;
     case DRM_I915_QUERY_MEMORY_REGIONS: size = i915_regions(card, (void *)buffer); break;
+    case DRM_I915_QUERY_HWCONFIG_BLOB: /* Tiger Lake and older have none */
+        if (card->tile_mib) size = firmware_table(card, buffer);
     }
     if (size > 0 && item->length) memcpy(AT(item->data_ptr), buffer, size);
     item->length = size;

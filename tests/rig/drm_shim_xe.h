@@ -1,8 +1,6 @@
 /* The ioctls of xe, for drm_shim.c. Each query fills `out` and returns its size. */
 #include <libdrm/xe_drm.h>
 
-static int is_max(const struct card *card) { return card->id >> 8 == 0x0b; }
-
 static int xe_config(const struct card *card, struct drm_xe_query_config *out) {
     uint64_t info[] = {
         [DRM_XE_QUERY_CONFIG_REV_AND_DEVICE_ID] = card->id | card->revision << 16,
@@ -53,25 +51,11 @@ static int xe_topology(const struct card *card, char *out) {
             mask->gt_id = tile;
             mask->type = is_eus ? DRM_XE_TOPO_EU_PER_DSS : DRM_XE_TOPO_DSS_COMPUTE;
             mask->num_bytes = MASK_BYTES;
-            set_bits(mask->mask, is_eus ? card->eus_per_core : card->cores);
+            if (is_eus) set_bits(mask->mask, card->eus_per_core);
+            else set_cores(mask->mask, card);
             size += sizeof *mask + MASK_BYTES;
         }
     return size;
-}
-
-/* A part of the firmware's table: key, length, value. */
-static int xe_firmware_table(const struct card *card, void *out) {
-    uint32_t table[][3] = {
-        {1, 1, is_max(card) ? 8 : card->cores / 4}, /* slices */
-        {2, 1, is_max(card) ? 64 : card->cores},    /* cores, with those that are fused off */
-        {3, 1, card->eus_per_core},
-        {15, 1, 8},   /* threads of an EU */
-        {62, 1, 64},  /* MiB for saving a context */
-        {64, 1, 512}, /* KiB in a bank of the L3 */
-        {65, 1, 128}, /* KiB of local memory in a core */
-    };
-    memcpy(out, table, sizeof table);
-    return sizeof table;
 }
 
 static int xe_cycles(struct drm_xe_query_engine_cycles *out) {
@@ -90,7 +74,7 @@ static int xe_query(const struct card *card, struct drm_xe_device_query *query) 
     case DRM_XE_DEVICE_QUERY_ENGINES: size = xe_engines(card, out); break;
     case DRM_XE_DEVICE_QUERY_MEM_REGIONS: size = xe_regions(card, out); break;
     case DRM_XE_DEVICE_QUERY_GT_TOPOLOGY: size = xe_topology(card, out); break;
-    case DRM_XE_DEVICE_QUERY_HWCONFIG: size = xe_firmware_table(card, out); break;
+    case DRM_XE_DEVICE_QUERY_HWCONFIG: size = firmware_table(card, out); break;
     case DRM_XE_DEVICE_QUERY_ENGINE_CYCLES: size = xe_cycles(out); break;
     default: return -EINVAL;
     }

@@ -11,7 +11,7 @@ static int sysman_driver, sysman_is_started, core_serves_sysman;
     ENTER(at->card, call)
 
 static ze_result_t sysman_init(uint32_t flags) {
-    if (getenv("ZES_ENABLE_SYSMAN") && atoi(getenv("ZES_ENABLE_SYSMAN"))) abort(); /* never both */
+    if (core_serves_sysman) abort(); /* never both */
     misbehave(DRIVER, "INIT");
     sysman_is_started = card_count() && !number_setting(DRIVER, "RESULT_INIT", 0);
     return sysman_is_started ? OK : ZE_RESULT_ERROR_UNINITIALIZED;
@@ -113,6 +113,7 @@ static ze_result_t memory_state(zes_mem_handle_t module, zes_mem_state_t *p) {
     ENTER_SYSMAN(module, "MEMORY_STATE");
     p->size = stacks_of(at) * number_setting(at->card, "MEMORY", 64 * GIB);
     p->free = tile_setting(at, "FREE", 60 * GIB);
+    p->health = tile_setting(at, "MEMORY_HEALTH", ZES_MEM_HEALTH_OK);
     return OK;
 }
 
@@ -164,7 +165,16 @@ static ze_result_t power_properties(zes_pwr_handle_t domain, zes_power_propertie
     return OK;
 }
 
+static ze_result_t power_limits(zes_pwr_handle_t domain, zes_power_sustained_limit_t *sustained,
+                                zes_power_burst_limit_t *burst, zes_power_peak_limit_t *peak) {
+    ENTER_SYSMAN(domain, "POWER_LIMITS");
+    sustained->power = number_setting(at->card, "POWER_LIMIT", 0), sustained->interval = -1;
+    sustained->enabled = sustained->power != 0;
+    return OK;
+}
+
 #include "level_zero_counters.h"
+#include "level_zero_health.h"
 
 ze_result_t zesGetGlobalProcAddrTable(ze_api_version_t version, void *table) {
     offer(table, 0, sysman_init, version, 5);
@@ -194,6 +204,7 @@ ze_result_t zesGetDeviceProcAddrTable(ze_api_version_t version, zes_device_ddita
     table->pfnEnumFrequencyDomains = (void *)parts_of;
     table->pfnEnumFans = fans;
     offer_counters(table);
+    offer_health(table);
     table->pfnEnumPowerDomains = power_domains;
     table->pfnGetCardPowerDomain = card_power;
     offer(table, 29, sysman_devices, version, 5);
@@ -219,6 +230,7 @@ ze_result_t zesGetFanProcAddrTable(ze_api_version_t version, zes_fan_dditable_t 
 
 ze_result_t zesGetPowerProcAddrTable(ze_api_version_t version, zes_power_dditable_t *table) {
     table->pfnGetProperties = power_properties;
+    table->pfnGetLimits = power_limits;
     table->pfnGetEnergyCounter = energy_counter;
     return OK;
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ur_py.info import PciAddress
+from ur_py.info.sources import inferred_from
 from ur_py.kernel.gpus import GpuFiles, Refusal
 from ur_py.kernel.pci import DISPLAY_CLASS, PciFunction
 from ur_py.kernel.sysroot import Sysroot
@@ -23,7 +24,10 @@ class IntelCard(GpuFiles):
     vendor_id = 0x8086
     vendor = "Intel"
     compute_drivers = DRIVERS
-    sources = {"partition": "sysfs tile or gt folder"}
+    sources = {
+        "partition": "sysfs tile or gt folder",
+        "architecture": inferred_from("its product id"),
+    }
 
     def is_integrated(self) -> bool:
         """An integrated GPU is always at 00:02, but a virtual machine may put a card there too."""
@@ -40,6 +44,11 @@ class IntelCard(GpuFiles):
             for card in _numbered(names(f"{path}/drm"), "card"):
                 tiles = _numbered(names(f"{path}/drm/card{card}/gt"), "gt")
         return tuple(tiles) if len(tiles) > 1 else ()
+
+    def architecture(self) -> str | None:
+        from ur_adapters._intel.products import ARCHITECTURES
+
+        return ARCHITECTURES.get(self.device_id() or 0)
 
     def facts(self) -> dict[str, int | str]:
         return {"integrated": int(self.is_integrated())}

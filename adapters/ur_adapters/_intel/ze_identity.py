@@ -5,6 +5,7 @@ from typing import Any
 
 from ur_adapters._intel import uuids
 from ur_adapters._intel import ze_types as ze
+from ur_adapters._intel.products import TWO_TILES
 from ur_py.adapter import Row
 from ur_py.info import DeviceInfo, DeviceType, PciAddress, UnsupportedInfoError
 
@@ -21,8 +22,12 @@ def is_intel_gpu(properties: ze.Struct) -> bool:
     return (properties.vendorId, properties.type) == (uuids.VENDOR_ID, ze.ZE_DEVICE_TYPE_GPU)
 
 
-def tile_in_uuid(properties: ze.Struct) -> int | None:
-    return uuids.tile_of(bytes(properties.uuid)) if is_intel_gpu(properties) else None
+def tile_in_uuid(properties: ze.Struct, is_before: Callable[[str], bool]) -> int | None:
+    """`is_before` is that of the device's driver."""
+    tile = uuids.tile_of(bytes(properties.uuid)) if is_intel_gpu(properties) else None
+    if tile == 0 and properties.deviceId not in TWO_TILES and is_before("23.05"):
+        return None
+    return tile
 
 
 def pci_address(properties: ze.Struct) -> PciAddress:
@@ -46,12 +51,18 @@ def _vendor(properties: ze.Struct) -> str:
     return "Intel(R) Corporation"
 
 
+def _uuid(properties: ze.Struct) -> bytes:
+    if uuids.is_made_from_index(bytes(properties.uuid)):
+        raise UnsupportedInfoError(uuids.MADE_FROM_INDEX)
+    return bytes(properties.uuid)
+
+
 def _vendor_uuid(properties: ze.Struct) -> str:
     if not any(properties.uuid):
         raise UnsupportedInfoError("the driver reports no UUID")
     if not is_intel_gpu(properties):
         raise UnsupportedInfoError("xpu-smi spells the UUIDs of Intel GPUs only")
-    return uuids.vendor_text(bytes(properties.uuid))
+    return uuids.vendor_text(_uuid(properties))
 
 
 def identity_rows(call: str, read: Callable[[Any], ze.Struct]) -> dict[DeviceInfo, Row[Any]]:
@@ -66,6 +77,6 @@ def identity_rows(call: str, read: Callable[[Any], ze.Struct]) -> dict[DeviceInf
         DeviceInfo.VENDOR_ID: row("vendorId", lambda found: found.vendorId),
         DeviceInfo.VENDOR: row("vendorId, by name", _vendor),
         DeviceInfo.DEVICE_ID: row("deviceId", lambda found: found.deviceId),
-        DeviceInfo.UUID: row("uuid", lambda found: bytes(found.uuid)),
+        DeviceInfo.UUID: row("uuid", _uuid),
         DeviceInfo.VENDOR_UUID: row("uuid, last byte first", _vendor_uuid),
     }

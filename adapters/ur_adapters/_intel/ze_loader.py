@@ -4,12 +4,15 @@ from collections.abc import Callable
 from ctypes import addressof, byref, c_uint32, c_void_p
 from typing import Any
 
-from ur_adapters._intel.ze_types import InitDriverTypeDesc, Struct
+from ur_adapters._intel.ze_types import DriverProperties, InitDriverTypeDesc, Struct
 from ur_py.adapter.library import open_library, symbol
 from ur_py.info import AdapterError, UnsupportedInfoError
+from ur_py.info.errors import with_kind
 
 MAX_COUNT = 4096  # of drivers, devices or parts of one: far more than any machine has
 ALL_DRIVER_TYPES = 0xFFFFFFFF  # as zeInitDrivers documents it
+# The releases of Intel's GPU driver at which an answer changed. Level Zero gives only the build.
+BUILDS = {"23.05": 25593, "25.44": 36015, "26.31": 39395}
 
 # Results that mean "no answer here". The loader gives UNINITIALIZED for a call that a driver lacks.
 NO_ANSWER = {
@@ -35,7 +38,8 @@ def check(name: str, result: int) -> None:
     if result in NO_ANSWER:
         raise UnsupportedInfoError(f"{name} gives {NO_ANSWER[result]}")
     if result:
-        raise AdapterError(f"{name} gives {FAILURES.get(result, hex(result))}")
+        failure = AdapterError(f"{name} gives {FAILURES.get(result, hex(result))}")
+        raise with_kind(failure, "vendor_error", f"ze_result_t {result:#x}")
 
 
 def _chain(first: Struct, extensions: tuple[type[Struct], ...]) -> tuple[Struct, ...]:
@@ -86,6 +90,13 @@ class ZeLoader:
     def handles(self, name: str, owner: int) -> list[int]:
         """The devices of a driver, or the parts of a device."""
         return self._handles(name, lambda *rest: self.call(name, c_void_p(owner), *rest))
+
+    def driver_version(self, driver: int) -> int:
+        return int(self.read("zeDriverGetProperties", driver, DriverProperties)[0].driverVersion)
+
+    def is_before(self, driver: int, release: str) -> bool:
+        """Whether this core driver, Intel's for GPUs, is older than a release of BUILDS."""
+        return self.driver_version(driver) & 0xFFFF < BUILDS[release]
 
     def core_drivers(self) -> list[int]:
         """Start every driver, in the loader's order. Raise what zeInit gave where none starts.

@@ -10,7 +10,7 @@ from ur_adapters._intel.ze_loader import ZeLoader
 from ur_py.adapter import AbsentError, Listing
 from ur_py.adapter.library import open_library
 from ur_py.info import AdapterError, UnsupportedInfoError, UrError
-from ur_py.info.errors import quoted
+from ur_py.info.errors import quoted, with_kind
 from ur_py.kernel.sysroot import Sysroot
 
 Handle = TypeVar("Handle")
@@ -58,7 +58,7 @@ def list_devices(
 
 def _mask_reason(loader: ZeLoader, mask: str, symptom: str) -> str:
     """Raise the cause instead, where the mask is not it."""
-    _require_driver_library()
+    driver_library()
     # Imported late: a machine without Intel's driver does not pay for them.
     from ur_adapters._intel import kernel, mask_parser
     from ur_py.kernel.gpus import read_records
@@ -80,19 +80,21 @@ def _mask_reason(loader: ZeLoader, mask: str, symptom: str) -> str:
     if reading and not reading.picks:
         return hidden
     addresses = ", ".join(str(card.address) for card in usable)
-    raise UnusableDriverError(
+    unusable = UnusableDriverError(
         f"{symptom}, although this process can open {addresses}: "
         "install a release of Intel's compute runtime that supports this GPU and kernel"
     )
+    raise with_kind(unusable, "too_old")
 
 
-def _require_driver_library() -> None:
+def driver_library() -> CDLL:
     alternatives = os.environ.get("ZE_ENABLE_ALT_DRIVERS", "")
     try:
-        open_library([name for name in alternatives.split(",") if name] or GPU_DRIVERS)
+        return open_library([name for name in alternatives.split(",") if name] or GPU_DRIVERS)
     except AbsentError as error:
         fix = "for an Intel GPU, install the Level Zero driver of Intel's compute runtime"
-        raise AbsentError(f"the loader has no GPU driver ({error.cause}): {fix}") from None
+        absent = AbsentError(f"the loader has no GPU driver ({error.cause}): {fix}")
+        raise with_kind(absent, "no_library", GPU_DRIVERS[0]) from None
 
 
 def _sysman_sees_a_card(loader: ZeLoader) -> bool:

@@ -39,6 +39,12 @@ InitDriverTypeDesc = struct(
     ("ZE_STRUCTURE_TYPE_INIT_DRIVER_TYPE_DESC", 0x20021),
     flags=c_uint32,
 )
+DriverProperties = struct(
+    "ze_driver_properties_t",
+    ("ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES", 0x1),
+    uuid=UuidBytes,
+    driverVersion=c_uint32,
+)
 DeviceProperties = struct(
     "ze_device_properties_t",
     # With this type `timerResolution` is in ns. With DEVICE_PROPERTIES_1_2 it would be in Hz.

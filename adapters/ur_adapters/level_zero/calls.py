@@ -24,8 +24,10 @@ class Driver:
         return major_minor(self.loader.value("zeDriverGetApiVersion", self.handle, c_uint32))
 
     def version_number(self) -> int:
-        (found,) = self.loader.read("zeDriverGetProperties", self.handle, ze.DriverProperties)
-        return int(found.driverVersion)
+        return self.loader.driver_version(self.handle)
+
+    def is_before(self, release: str) -> bool:
+        return self.loader.is_before(self.handle, release)
 
     def version_text(self) -> bytes:
         """Intel's own spelling, from a function that the loader does not pass on."""

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from ctypes import c_void_p
 
+from ur_adapters._intel import products
 from ur_adapters._intel.ze_identity import is_intel_gpu, pci_address, tile_in_uuid
 from ur_adapters._intel.ze_types import (
     ZE_DEVICE_PROPERTY_FLAG_INTEGRATED,
@@ -11,7 +12,7 @@ from ur_adapters._intel.ze_types import (
 )
 from ur_adapters.level_zero import calls
 from ur_adapters.level_zero import structs as ze
-from ur_adapters.level_zero.calls import COMPUTE, DEVICE, MEMORY, MODULE, Device
+from ur_adapters.level_zero.calls import COMPUTE, DEVICE, MODULE, Device
 from ur_py.adapter.protocol import Sourced
 from ur_py.info import AffinityDomain, DevicePartition, PciAddress, UnsupportedInfoError, UrError
 from ur_py.info.sources import inferred_from
@@ -56,7 +57,7 @@ def partition_index(device: Device) -> int | Sourced:
         raise UnsupportedInfoError("it is a part of a tile")
     properties = DEVICE(device)
     # FLAT clears the flag. So does a mask that leaves one tile of a card, and zeroes the id too.
-    if (tile := tile_in_uuid(properties)) is not None:
+    if (tile := tile_in_uuid(properties, device.driver.is_before)) is not None:
         return tile
     if properties.flags & ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE:
         return Sourced(properties.subdeviceId, f"{DEVICE.call}: subdeviceId")
@@ -68,7 +69,7 @@ def partition_index(device: Device) -> int | Sourced:
 def is_slice(device: Device) -> bool:
     properties = DEVICE(device)
     is_marked = properties.flags & ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE
-    if device.parent or is_marked or tile_in_uuid(properties) is not None:
+    if device.parent or is_marked or tile_in_uuid(properties, device.driver.is_before) is not None:
         return True
     address = _address(device)
     others = (other for other in device.driver.devices() if other != device)
@@ -133,20 +134,45 @@ def architecture(device: Device) -> str:
     raise UnsupportedInfoError(f"no name is known for IP version {version(device)}")
 
 
-def xe_cores(device: Device) -> int:
-    properties = DEVICE(device)
-    return int(properties.numSlices * properties.numSubslicesPerSlice)
+def _counted_eus(device: Device) -> int:
+    """0 where the driver has no count, or a false one.
+
+    Before 25.05, Intel's multiplies it by the slices once more.
+    """
+    try:
+        counted = int(calls.EU_COUNT(device).numTotalEUs)
+    except UnsupportedInfoError:
+        return 0
+    found = DEVICE(device)
+    places = found.numSlices * found.numSubslicesPerSlice * found.numEUsPerSubslice
+    return 0 if counted > places and is_intel_gpu(found) else counted
 
 
-def eu_places(device: Device) -> int:
-    return xe_cores(device) * int(DEVICE(device).numEUsPerSubslice)
+def xe_cores(device: Device) -> int | Sourced:
+    found = DEVICE(device)
+    places = int(found.numSlices * found.numSubslicesPerSlice)
+    if not is_intel_gpu(found):
+        return places
+    eus = _counted_eus(device), found.numEUsPerSubslice
+    if device.driver.is_before("25.44"):
+        cores = products.xe_cores(found.numSlices, found.numSubslicesPerSlice, *eus)
+    else:  # a slice's count now runs to its last working core, over those that are fused off
+        cores = products.whole_cores(*eus) or places
+    if cores == places:
+        return places
+    return Sourced(cores, f"{DEVICE.call}: numTotalEUs / numEUsPerSubslice")
+
+
+def eus_of_cores(device: Device) -> int | Sourced:
+    cores = xe_cores(device)
+    if isinstance(cores, Sourced):
+        return Sourced(_counted_eus(device), f"{DEVICE.call}: numTotalEUs")
+    return cores * int(DEVICE(device).numEUsPerSubslice)
 
 
 def eu_count(device: Device) -> int | Sourced:
-    with suppress(UnsupportedInfoError):
-        return filled(calls.EU_COUNT(device).numTotalEUs)
-    return Sourced(
-        eu_places(device), inferred_from("slices x subslices x EUs, if none is fused off")
+    return _counted_eus(device) or Sourced(
+        eus_of_cores(device), inferred_from("slices x subslices x EUs, if none is fused off")
     )
 
 
@@ -186,34 +212,6 @@ def vector_width(device: Device, member: str, needs: int) -> int | Sourced:
     return filled(width)
 
 
-def memory_size(device: Device) -> int | Sourced:
-    with suppress(UnsupportedInfoError):
-        return filled(sum(memory.physicalSize for memory in calls.MEMORY_DETAILS.each(device)))
-    total = sum(memory.totalSize for memory in MEMORY.each(device))
-    return Sourced(total, f"{MEMORY.call}: totalSize")
-
-
-def memory_clock(device: Device) -> int:
-    return int(min(memory.maxClockRate for memory in MEMORY.each(device)))
-
-
-def memory_bus_width(device: Device) -> int:
-    width = int(min(memory.maxBusWidth for memory in MEMORY.each(device)))
-    # compute-runtime, Device::getMemoryProperties: maxBusWidth = deviceInfo.addressBits
-    if width == 64 and is_intel_gpu(DEVICE(device)):
-        raise UnsupportedInfoError("Intel's driver reports the 64 bits of a pointer in its place")
-    return width
-
-
-def memory_bandwidth(device: Device) -> int:
-    rates = [
-        max(memory.readBandwidth, memory.writeBandwidth) * 10**9
-        for memory in calls.MEMORY_DETAILS.each(device)
-        if memory.bandwidthUnit == ze.ZE_BANDWIDTH_UNIT_BYTES_PER_NANOSEC
-    ]
-    return filled(max(rates, default=0))
-
-
 def luid(device: Device) -> bytes:
     found = bytes(calls.LUID(device).luid)
     if not any(found):
@@ -225,8 +223,10 @@ def converts_bfloat16(device: Device) -> bool | Sourced:
     if ze.ZE_BFLOAT16_CONVERSIONS_EXT_NAME in device.driver.extensions():
         return True
     properties = DEVICE(device)
-    if is_intel_gpu(properties) and properties.deviceId & 0xFFF0 == 0x0BD0:
+    if is_intel_gpu(properties) and products.is_max(properties.deviceId):
         return Sourced(True, inferred_from("Data Center GPU Max does, also under an older driver"))
+    if is_intel_gpu(properties) and products.is_alchemist(properties.deviceId):
+        return Sourced(True, inferred_from("Arc and Flex do, also under an older driver"))
     return False
 
 

@@ -36,12 +36,6 @@ ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME = "ZE_extension_external_semaphores"
 ZE_INTEL_DEVICE_BLOCK_ARRAY_EXP_NAME = "ZE_intel_experimental_device_block_array_properties"
 ZE_INTEL_GET_DRIVER_VERSION_STRING_EXP_NAME = "ZE_intel_get_driver_version_string"
 
-DriverProperties = struct(
-    "ze_driver_properties_t",
-    ("ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES", 0x1),
-    uuid=UuidBytes,
-    driverVersion=c_uint32,
-)
 Extension = struct("ze_driver_extension_properties_t", None, name=Name, version=c_uint32)
 ComputeProperties = struct(
     "ze_device_compute_properties_t",

@@ -4,11 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ur_adapters._intel.ze_identity import identity_rows, is_intel_gpu, pci_address
-from ur_adapters._intel.ze_types import (
-    ZE_DEVICE_PROPERTY_FLAG_ECC,
-    ZE_DEVICE_PROPERTY_FLAG_INTEGRATED,
-)
-from ur_adapters.level_zero import calls, derived
+from ur_adapters._intel.ze_types import ZE_DEVICE_PROPERTY_FLAG_INTEGRATED
+from ur_adapters.level_zero import calls, derived, memory
 from ur_adapters.level_zero import structs as ze
 from ur_adapters.level_zero.calls import (
     ACCESS,
@@ -143,7 +140,7 @@ DEVICE_TABLE: dict[Key, Row[Any]] = {
     Key.COMPONENT_DEVICES: Row(SUB_DEVICES, derived.component_devices),
     Key.COMPOSITE_DEVICE: Row("zeDeviceGetRootDevice", derived.composite_device),
     # Execution units
-    Key.MAX_COMPUTE_UNITS: Row(f"{DEVICE.call}: slices x subslices x EUs", derived.eu_places),
+    Key.MAX_COMPUTE_UNITS: Row(f"{DEVICE.call}: slices x subslices x EUs", derived.eus_of_cores),
     Key.NUM_COMPUTE_UNITS: Row(f"{DEVICE.call}: slices x subslices", derived.xe_cores),
     Key.GPU_EU_COUNT: Row(f"{DEVICE.call}: numTotalEUs", derived.eu_count),
     Key.GPU_EU_SLICES: member(DEVICE, "numSlices"),
@@ -197,17 +194,17 @@ DEVICE_TABLE: dict[Key, Row[Any]] = {
         for ending, element, needs in VECTOR_ELEMENTS
     },
     # Memory
-    Key.GLOBAL_MEM_SIZE: Row(f"{MEMORY.call}: physicalSize", derived.memory_size),
-    Key.MEMORY_CLOCK_RATE: Row(f"{MEMORY.call}: maxClockRate", derived.memory_clock),
-    Key.MEMORY_BUS_WIDTH: Row(f"{MEMORY.call}: maxBusWidth", derived.memory_bus_width),
+    Key.GLOBAL_MEM_SIZE: Row(f"{MEMORY.call}: physicalSize", memory.size),
+    Key.MEMORY_CLOCK_RATE: Row(f"{MEMORY.call}: maxClockRate", memory.clock),
+    Key.MEMORY_BUS_WIDTH: Row(f"{MEMORY.call}: maxBusWidth", memory.bus_width),
     Key.MAX_MEMORY_BANDWIDTH: Row(
-        f"{MEMORY.call}: readBandwidth, writeBandwidth", derived.memory_bandwidth
+        f"{MEMORY.call}: readBandwidth, writeBandwidth", memory.bandwidth
     ),
     Key.MAX_MEM_ALLOC_SIZE: member(DEVICE, "maxMemAllocSize"),
     Key.LOCAL_MEM_SIZE: member(COMPUTE, "maxSharedLocalMemory"),
-    Key.GLOBAL_MEM_CACHE_SIZE: member(calls.CACHE, "cacheSize"),
+    Key.GLOBAL_MEM_CACHE_SIZE: Row(f"{calls.CACHE.call}: cacheSize", memory.cache_size),
     Key.GLOBAL_MEM_CACHELINE_SIZE: member(calls.CACHE_LINE, "cacheLineSize"),
-    Key.ERROR_CORRECTION_SUPPORT: member(DEVICE, "flags", has(ZE_DEVICE_PROPERTY_FLAG_ECC)),
+    Key.ERROR_CORRECTION_SUPPORT: Row(f"{DEVICE.call}: flags", memory.has_ecc),
     Key.HOST_UNIFIED_MEMORY: member(DEVICE, "flags", has(ZE_DEVICE_PROPERTY_FLAG_INTEGRATED)),
     Key.USM_HOST_SUPPORT: member(ACCESS, "hostAllocCapabilities", usm_access),
     Key.USM_DEVICE_SUPPORT: member(ACCESS, "deviceAllocCapabilities", usm_access),

@@ -19,6 +19,10 @@ class OpenClAdapter(BaseAdapter[Device]):
     def start(self) -> Listing[Device]:
         search = Search()
         masks = process.amd_masks()
+        if any(drivers.AMD_DRIVER in library for library in self._only or drivers.installed()):
+            from ur_adapters._amd.rocm import preload_hsa
+
+            preload_hsa()  # or else it would start the system's, which PyTorch's wheel cannot share
         before = {name: process.getenv(name) for name in process.SPOILED_BY_DRIVERS}
         try:
             platforms = search.everywhere() if self._only is None else search.among(self._only)
@@ -37,7 +41,7 @@ class OpenClAdapter(BaseAdapter[Device]):
         self._only = [library for library in self.drivers() if library in drivers]
 
     def is_slice(self, handle: Device) -> bool:
-        return identity.is_mig_slice(handle)
+        return identity.is_mig_slice(handle) or identity.is_unnumbered_tile(handle)
 
     def native(self, handle: Device) -> int:
         return handle.id

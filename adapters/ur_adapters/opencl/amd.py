@@ -3,13 +3,15 @@
 On a node of four MI300A, at 0000:02:00.0 to 0003:02:00.0, every device says `02:00.0`.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 
 import attrs
 
-from ur_adapters._amd import kfd
+from ur_adapters._amd import corrections, kfd
+from ur_adapters._amd.identity import node_of
 from ur_adapters._amd.kernel import read_gpus
 from ur_adapters._amd.uuids import parse_unique_id, uuid_of, vendor_uuid_of
 from ur_adapters.opencl import attributes as cl
@@ -162,3 +164,26 @@ def uuid(device: Device) -> Sourced:
 def vendor_uuid(device: Device) -> Sourced:
     unique_id, source = _unique_id(device)
     return Sourced(vendor_uuid_of(unique_id), source)
+
+
+def _node(device: Device) -> kfd.KfdNode | None:
+    try:
+        return node_of(_place(device)[:2])
+    except UnsupportedInfoError:
+        return None
+
+
+def compute_units(device: Device, reported: int, source: str) -> int | Sourced:
+    """The name is the target, whose last two digits are its minor version and stepping."""
+    target = re.match(r"gfx([0-9]+)[0-9a-f]{2}\b", device.get("CL_DEVICE_NAME"))
+    major = int(target[1]) if target else 0
+    return corrections.compute_units(reported, major, lambda: _node(device), source)
+
+
+def has_ecc(device: Device) -> Sourced:
+    return Sourced(corrections.has_ecc(_node(device)), corrections.ECC_SOURCE)
+
+
+def is_apu(device: Device) -> bool | Sourced:
+    """Where the driver says that it is none."""
+    return corrections.is_integrated(False, _node(device))

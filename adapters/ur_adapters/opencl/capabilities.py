@@ -143,17 +143,6 @@ def sub_group_sizes(device: Device) -> Sourced:
     raise UnsupportedInfoError("the device has no extension that tells its sub-group sizes")
 
 
-def vendor_compute_units(device: Device) -> object:
-    if not device.is_intel_gpu:
-        return device.get("CL_DEVICE_MAX_COMPUTE_UNITS")
-    slices, cores = "CL_DEVICE_NUM_SLICES_INTEL", "CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL"
-    return Sourced(device.get(slices) * device.get(cores), f"{slices} * {cores}")
-
-
 def takes_specialization_constants(device: Device) -> bool:
     """`clSetProgramSpecializationConstant` came with 2.2, and only acts on programs made of IL."""
     return version(device) >= (2, 2) and bool(device.get("CL_DEVICE_IL_VERSION"))
-
-
-def is_integrated_gpu(device: Device) -> bool:
-    return device.is_gpu and bool(device.get("CL_DEVICE_HOST_UNIFIED_MEMORY"))

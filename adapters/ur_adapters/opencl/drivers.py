@@ -3,8 +3,8 @@
 import ctypes
 import os
 import sys
-from collections.abc import Sequence
-from ctypes import POINTER, c_char_p, c_void_p, cast
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, byref, c_char_p, c_uint32, c_void_p, cast
 
 from ur_adapters.opencl import attributes as cl
 from ur_adapters.opencl.calls import DISPATCH, GetPlatformIds, Platform, list_handles
@@ -14,6 +14,8 @@ from ur_py.info import AdapterError, UrError
 LOADER = "libOpenCL.so.1"
 VENDORS = "/etc/OpenCL/vendors"
 MAX_PATH = 4096
+AMD_DRIVER = "libamdocl"
+INTEL_GPU_DRIVER = "libigdrcl"
 
 
 def _address(function: object) -> int:
@@ -82,6 +84,11 @@ def loader_platforms() -> list[Platform]:
     return [Platform(handle, functions) for handle in list_handles("clGetPlatformIDs", get_ids)]
 
 
+def _sees_no_gpu(get_ids: Callable[..., int]) -> bool:
+    """Intel's driver says so with the code for a lack of memory."""
+    return get_ids(0, None, byref(c_uint32())) == cl.CL_OUT_OF_HOST_MEMORY
+
+
 def driver_platforms(library: str) -> list[Platform]:
     """Open a driver as `cl_khr_icd` tells a loader to."""
     driver = open_library([library], os.RTLD_LAZY)
@@ -91,8 +98,11 @@ def driver_platforms(library: str) -> list[Platform]:
     entry = look_up and look_up(b"clIcdGetPlatformIDsKHR")
     if not entry:
         raise AdapterError(f"{library} is no OpenCL driver: it has no clIcdGetPlatformIDsKHR")
+    get_ids = GetPlatformIds(entry)
+    if INTEL_GPU_DRIVER in os.path.basename(library) and _sees_no_gpu(get_ids):
+        return []
     platforms = []
-    for handle in list_handles(f"{library}: clIcdGetPlatformIDsKHR", GetPlatformIds(entry)):
+    for handle in list_handles(f"{library}: clIcdGetPlatformIDsKHR", get_ids):
         table = cast(handle, POINTER(POINTER(c_void_p)))[0]
         if not (table and all(table[place] for place in DISPATCH.values())):
             raise AdapterError(f"{library} has no dispatch table, so it needs a newer {LOADER}")

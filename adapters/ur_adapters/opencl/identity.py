@@ -3,6 +3,8 @@
 import re
 import struct
 
+from ur_adapters._intel import products
+from ur_adapters._intel import uuids as intel_uuids
 from ur_adapters.opencl import attributes as cl
 from ur_adapters.opencl.attributes import KHR_ADDRESS, KHR_UUID
 from ur_adapters.opencl.calls import Device
@@ -47,6 +49,10 @@ def _own_uuid(device: Device) -> Uuid:
         raise zero_uuid_error()
     if _is_packed_address(device, raw):
         raise UnsupportedInfoError(f"{KHR_UUID} holds only the PCI address, which is no UUID")
+    if re.match(rb"mesa[0-9]+\.", raw):
+        raise UnsupportedInfoError(f"{KHR_UUID} holds only Mesa's version, which is no UUID")
+    if intel_uuids.is_made_from_index(raw):
+        raise UnsupportedInfoError(intel_uuids.MADE_FROM_INDEX)
     return Uuid(raw)
 
 
@@ -61,6 +67,16 @@ def uuid(device: Device) -> object:
 def is_mig_slice(device: Device) -> bool:
     """Only its name tells: `NVIDIA A100-SXM4-40GB MIG 1g.5gb`."""
     return device.may_have(cl.NVIDIA) and " MIG " in device.get("CL_DEVICE_NAME")
+
+
+def is_unnumbered_tile(device: Device) -> bool:
+    """A mask can leave one tile of a card, which Intel's driver before 23.05 does not mark."""
+    return (
+        device.is_intel_gpu
+        and intel_uuids.is_made_from_index(device.find(KHR_UUID) or b"")
+        and device.get("CL_DEVICE_ID_INTEL") in products.TWO_TILES
+        and not device.get("CL_DEVICE_PARTITION_MAX_SUB_DEVICES")
+    )
 
 
 def _nvidia_uuid_text(device: Device) -> str:
@@ -81,9 +97,7 @@ def vendor_uuid(device: Device) -> object:
     if device.may_have(cl.NVIDIA):
         return _nvidia_uuid_text(device)
     if device.is_intel_gpu:
-        from ur_adapters._intel.uuids import vendor_text
-
-        return vendor_text(_own_uuid(device))
+        return intel_uuids.vendor_text(_own_uuid(device))
     raise UnsupportedInfoError("no vendor's tool has a spelling for this driver's UUID")
 
 
@@ -92,11 +106,10 @@ def partition_index(device: Device) -> Sourced:
         from ur_adapters.opencl import amd
 
         return amd.partition_index(device)
-    if device.is_intel_gpu:
-        from ur_adapters._intel.uuids import tile_of
-
-        if (tile := tile_of(_own_uuid(device))) is not None:
-            return Sourced(tile, f"byte 15 of {KHR_UUID}")
+    if is_unnumbered_tile(device):
+        raise UnsupportedInfoError("this driver does not say which of its card's tiles it is")
+    if device.is_intel_gpu and (tile := intel_uuids.tile_of(device.get(KHR_UUID))) is not None:
+        return Sourced(tile, f"byte 15 of {KHR_UUID}")
     if is_mig_slice(device):
         raise UnsupportedInfoError("OpenCL does not say which of its card's MIG slices it is")
     raise UnsupportedInfoError("it is not a partition")

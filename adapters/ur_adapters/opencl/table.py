@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from ur_adapters.opencl import attributes as cl
 from ur_adapters.opencl import capabilities as can
-from ur_adapters.opencl import identity
+from ur_adapters.opencl import corrections, identity
 from ur_adapters.opencl.calls import Device, Platform
 from ur_py.adapter import Row, unsupported
 from ur_py.info import (
@@ -59,6 +59,10 @@ def _intel_gpu(name: str) -> Row[Device]:
     return Row(name, read)
 
 
+def _double_width(name: str) -> Row[Device]:
+    return Row(name, lambda device: corrections.double_width(device, name))
+
+
 def _windows_id(name: str) -> Row[Device]:
     return Row(name, lambda device: identity.windows_id(device, name))
 
@@ -80,7 +84,6 @@ _SAME_NAME = (
     Key.AVAILABLE,
     Key.COMPILER_AVAILABLE,
     Key.LINKER_AVAILABLE,
-    Key.MAX_COMPUTE_UNITS,
     Key.MAX_CLOCK_FREQUENCY,
     Key.MAX_WORK_ITEM_DIMENSIONS,
     Key.MAX_WORK_ITEM_SIZES,
@@ -92,14 +95,12 @@ _SAME_NAME = (
     Key.PREFERRED_VECTOR_WIDTH_INT,
     Key.PREFERRED_VECTOR_WIDTH_LONG,
     Key.PREFERRED_VECTOR_WIDTH_FLOAT,
-    Key.PREFERRED_VECTOR_WIDTH_DOUBLE,
     Key.PREFERRED_VECTOR_WIDTH_HALF,
     Key.NATIVE_VECTOR_WIDTH_CHAR,
     Key.NATIVE_VECTOR_WIDTH_SHORT,
     Key.NATIVE_VECTOR_WIDTH_INT,
     Key.NATIVE_VECTOR_WIDTH_LONG,
     Key.NATIVE_VECTOR_WIDTH_FLOAT,
-    Key.NATIVE_VECTOR_WIDTH_DOUBLE,
     Key.NATIVE_VECTOR_WIDTH_HALF,
     Key.ADDRESS_BITS,
     Key.ENDIAN_LITTLE,
@@ -113,8 +114,6 @@ _SAME_NAME = (
     Key.LOCAL_MEM_SIZE,
     Key.MAX_CONSTANT_BUFFER_SIZE,
     Key.MAX_CONSTANT_ARGS,
-    Key.ERROR_CORRECTION_SUPPORT,
-    Key.HOST_UNIFIED_MEMORY,
     Key.IMAGE_SUPPORT,
     Key.MAX_READ_IMAGE_ARGS,
     Key.MAX_WRITE_IMAGE_ARGS,
@@ -153,7 +152,10 @@ DEVICE_TABLE: dict[Key, Row[Device]] = {
     Key.LUID: _windows_id("CL_DEVICE_LUID_KHR"),
     Key.NODE_MASK: _windows_id("CL_DEVICE_NODE_MASK_KHR"),
     # Execution
-    Key.NUM_COMPUTE_UNITS: Row("CL_DEVICE_MAX_COMPUTE_UNITS", can.vendor_compute_units),
+    Key.MAX_COMPUTE_UNITS: Row(corrections.UNITS, corrections.compute_units),
+    Key.NUM_COMPUTE_UNITS: Row(corrections.UNITS, corrections.vendor_compute_units),
+    Key.PREFERRED_VECTOR_WIDTH_DOUBLE: _double_width("CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE"),
+    Key.NATIVE_VECTOR_WIDTH_DOUBLE: _double_width("CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE"),
     Key.MAX_NUM_SUB_GROUPS: Row("CL_DEVICE_MAX_NUM_SUB_GROUPS", can.max_sub_groups),
     Key.SUB_GROUP_SIZES_INTEL: Row(
         "the vendor's sub-group, warp or wavefront size", can.sub_group_sizes
@@ -184,7 +186,9 @@ DEVICE_TABLE: dict[Key, Row[Device]] = {
     Key.MAX_WORK_GROUPS: unsupported("OpenCL has no query for the size of a grid"),
     Key.MAX_WORK_GROUPS_3D: unsupported("OpenCL has no query for the size of a grid"),
     # Memory
-    Key.IS_INTEGRATED_GPU: Row("CL_DEVICE_HOST_UNIFIED_MEMORY, on a GPU", can.is_integrated_gpu),
+    Key.IS_INTEGRATED_GPU: Row(f"{corrections.UNIFIED}, on a GPU", corrections.is_integrated_gpu),
+    Key.HOST_UNIFIED_MEMORY: Row(corrections.UNIFIED, corrections.has_unified_memory),
+    Key.ERROR_CORRECTION_SUPPORT: Row(corrections.ECC, corrections.has_ecc),
     Key.ATOMIC_64: _extensions("cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"),
     Key.ATOMIC_MEMORY_ORDER_CAPABILITIES: _atomics(_ATOMIC, can.ORDERS),
     Key.ATOMIC_MEMORY_SCOPE_CAPABILITIES: _atomics(_ATOMIC, can.SCOPES),

@@ -22,10 +22,13 @@ POWER: Sort = ("zesDeviceEnumPowerDomains", "zesPowerGetProperties", zes.PowerPr
 class Device:
     """A card, or one tile of it. Sysman has no handle for a tile: it marks the card's parts."""
 
-    def __init__(self, loader: ZeLoader, handle: int, sub_device: int | None = None) -> None:
+    def __init__(
+        self, loader: ZeLoader, handle: int, sub_device: int | None = None, core_driver: int = 0
+    ) -> None:
         self.loader = loader
         self.handle = handle
         self.sub_device = sub_device
+        self._core_driver = core_driver  # where the handle is the core API's
 
     def read(self, call: str, kind: type[Struct], part: int | None = None) -> Struct:
         return self.loader.read(call, part or self.handle, kind)[0]
@@ -49,7 +52,13 @@ class Device:
 
     def tile(self) -> int | None:
         """With ZES_ENABLE_SYSMAN=1, a mask can make one tile a root device."""
-        return tile_in_uuid(self.core()) if self.sub_device is None else self.sub_device
+        if self.sub_device is not None:
+            return self.sub_device
+        return tile_in_uuid(self.core(), self._is_before)
+
+    def _is_before(self, release: str) -> bool:
+        """Only a core driver gives its version. zesInit is later than the release that matters."""
+        return bool(self._core_driver) and self.loader.is_before(self._core_driver, release)
 
     def tiles(self) -> list["Device"]:
         if self.tile() is not None or not self.properties().numSubdevices:

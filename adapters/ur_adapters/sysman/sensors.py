@@ -1,7 +1,7 @@
 """Sysman's readings, for both its keys and its events. The names are ours, the units Sysman's."""
 
 from collections.abc import Callable
-from ctypes import c_double, c_int32, c_void_p
+from ctypes import byref, c_double, c_int32, c_void_p
 from functools import partial
 
 from ur_adapters._intel.ze_types import Struct
@@ -78,14 +78,17 @@ def utilization(group: int) -> Opener:
     )
 
 
+def _named_card_domain(device: Device) -> int:
+    """0 where the driver names none."""
+    try:
+        return device.loader.value("zesDeviceGetCardPowerDomain", device.handle, c_void_p) or 0
+    except UnsupportedInfoError:
+        return 0
+
+
 def _energy_counters(device: Device) -> list[Callable[[], Struct]]:
     """A card may list its package, and more, beside the domain that covers all of it."""
-    domains = []
-    if device.tile() is None:
-        try:
-            domains = [device.loader.value("zesDeviceGetCardPowerDomain", device.handle, c_void_p)]
-        except UnsupportedInfoError:
-            domains = []
+    domains = [_named_card_domain(device)] if device.tile() is None else []
     if not any(domains):
         domains = _covering(device, POWER)
         places = device.parts(POWER)
@@ -110,22 +113,34 @@ def power(device: Device) -> Reader:
     return lambda: 1000 * watts()
 
 
-def _memory_state(device: Device, module: int) -> Struct:
+def energy_millijoules(device: Device) -> Reader:
+    """The counters as they stand, where `energy` counts from now."""
+    counters = _energy_counters(device)
+    return lambda: sum(read().energy for read in counters) // 1000
+
+
+def _size_and_free(device: Device, module: int, about: Struct) -> tuple[int, int]:
     state = device.read("zesMemoryGetState", zes.MemoryState, module)
     if not (state.size or state.free):
         raise UnsupportedInfoError("the driver leaves a memory module's state unfilled")
-    return state
+    # For an integrated GPU, Intel's driver gives the host's MemAvailable as the size, and MemFree.
+    if about.location == zes.ZES_MEM_LOC_SYSTEM and about.physicalSize > state.size:
+        return about.physicalSize, state.size
+    return state.size, state.free
 
 
-def memory(pick: Callable[[Struct], int]) -> Opener:
+def memory(pick: Callable[[int, int], int]) -> Opener:
+    """`pick` takes a module's size and its free bytes."""
+
     def open_memory(device: Device) -> Reader:
+        about = device.parts(MEMORY)
         modules = _covering(device, MEMORY)
-        return lambda: sum(pick(_memory_state(device, module)) for module in modules)
+        return lambda: sum(pick(*_size_and_free(device, each, about[each])) for each in modules)
 
     return open_memory
 
 
-allocatable_memory = memory(lambda state: state.size)
+allocatable_memory = memory(lambda size, free: size)
 
 
 def temperature(sensor: int) -> Opener:
@@ -197,15 +212,11 @@ def fan_speed(device: Device) -> int:
     return known(max(speeds))
 
 
-def card_power(device: Device) -> Struct:
-    """The card's domain, or else the only one that is not a tile's."""
-    try:
-        domain = device.loader.value("zesDeviceGetCardPowerDomain", device.handle, c_void_p)
-    except UnsupportedInfoError:
-        domain = None
-    if domain:
-        return device.read("zesPowerGetProperties", zes.PowerProperties, domain)
-    whole = [found for found in device.card_parts(POWER).values() if not found.onSubdevice]
+def card_domain(device: Device) -> int:
+    """The card's power domain, or else the only one that is not a tile's."""
+    if domain := _named_card_domain(device):
+        return domain
+    whole = [handle for handle, found in device.card_parts(POWER).items() if not found.onSubdevice]
     if len(whole) != 1:
         raise UnsupportedInfoError("Sysman names no power domain as the card's")
     return whole[0]
@@ -213,12 +224,20 @@ def card_power(device: Device) -> Struct:
 
 def power_limit(member: str) -> Opener:
     def read(device: Device) -> int:
-        found = card_power(device)
+        found = device.read("zesPowerGetProperties", zes.PowerProperties, card_domain(device))
         if not (found.minLimit or found.maxLimit):
             raise UnsupportedInfoError("the driver leaves the power limits unfilled")
         return known(getattr(found, member))
 
     return lambda device: partial(read, device)
+
+
+def sustained_limit(device: Device) -> int:
+    limit = zes.PowerLimit()
+    device.loader.call("zesPowerGetLimits", c_void_p(card_domain(device)), byref(limit), None, None)
+    if not limit.enabled:
+        raise UnsupportedInfoError("no sustained power limit is in force")
+    return known(limit.power)
 
 
 # Sysman marks each part with its tile, so a tile reads its own.
@@ -229,7 +248,7 @@ BUSY = "since the last reading in which"
 # fmt: off
 SENSORS = (
     own("gpu_utilization", "%", f"Time {BUSY} the engines were busy",
-        utilization(zes.ZES_ENGINE_GROUP_ALL)),
+        utilization(zes.ZES_ENGINE_GROUP_ALL), key=Key.UTILIZATION, source="zesEngineGetActivity"),
     own("compute_utilization", "%", f"Time {BUSY} the compute engines were busy",
         utilization(zes.ZES_ENGINE_GROUP_COMPUTE_ALL)),
     own("copy_utilization", "%", f"Time {BUSY} the copy engines were busy",
@@ -237,25 +256,35 @@ SENSORS = (
     own("media_utilization", "%", f"Time {BUSY} the media engines were busy",
         utilization(zes.ZES_ENGINE_GROUP_MEDIA_ALL)),
     own("total_memory", "B", "Memory that can be allocated", allocatable_memory),
-    own("allocated_memory", "B", "Memory in use", memory(lambda state: state.size - state.free)),
+    own("allocated_memory", "B", "Memory in use",
+        memory(lambda size, free: size - free), key=Key.GLOBAL_MEM_USED,
+        source="zesMemoryGetState: size - free"),
     own("unallocated_memory", "B", "Free memory",
-        memory(lambda state: state.free), key=Key.GLOBAL_MEM_FREE,
+        memory(lambda size, free: free), key=Key.GLOBAL_MEM_FREE,
         source="zesMemoryGetState: free"),
-    own("power", "mW", "Mean power since the last reading", power),
+    own("power", "mW", "Mean power since the last reading", power,
+        key=Key.POWER_USAGE, source="zesPowerGetEnergyCounter, over time"),
+    Sensor(None, "mW", "Power limit in force",
+        lambda device: partial(sustained_limit, device),
+        key=Key.CURRENT_POWER_LIMIT, source="zesPowerGetLimits: sustained"),
     Sensor(None, "mW", "Lowest power limit that can be set",
         power_limit("minLimit"), key=Key.MIN_POWER_LIMIT, source="zesPowerGetProperties: minLimit"),
     Sensor(None, "mW", "Highest power limit that can be set",
         power_limit("maxLimit"), key=Key.MAX_POWER_LIMIT, source="zesPowerGetProperties: maxLimit"),
     own("energy", "uJ", "Energy used", energy, "count"),
+    own(None, "mJ", "The energy counter", energy_millijoules,
+        key=Key.ENERGY, source="zesPowerGetEnergyCounter"),
     own("temperature", "degC", "Temperature of the GPU's hottest sensor",
-        temperature(zes.ZES_TEMP_SENSORS_GPU)),
+        temperature(zes.ZES_TEMP_SENSORS_GPU), key=Key.TEMPERATURE,
+        source="zesTemperatureGetState"),
     own("memory_temperature", "degC", "Temperature of the memory's hottest sensor",
         temperature(zes.ZES_TEMP_SENSORS_MEMORY)),
     Sensor(None, "%", "Speed of the fastest fan, against its highest",
         lambda device: partial(fan_speed, device),
         key=Key.FAN_SPEED, source="zesFanGetState, in percent"),
     own("gpu_clock", "MHz", "Clock of the GPU; a card's is the mean of its tiles'",
-        clock(zes.ZES_FREQ_DOMAIN_GPU)),
+        clock(zes.ZES_FREQ_DOMAIN_GPU), key=Key.CURRENT_CLOCK_FREQUENCY,
+        source="zesFrequencyGetState: actual"),
     own("memory_clock", "MHz", "Memory clock", clock(zes.ZES_FREQ_DOMAIN_MEMORY)),
     own(None, "MHz", "Highest clock of the GPU",
         top_clock(zes.ZES_FREQ_DOMAIN_GPU), key=Key.MAX_CLOCK_FREQUENCY, source=TOP_CLOCK),

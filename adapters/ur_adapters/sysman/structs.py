@@ -9,6 +9,8 @@ ZES_ENGINE_GROUP_ALL = 0
 ZES_ENGINE_GROUP_COMPUTE_ALL = 1
 ZES_ENGINE_GROUP_MEDIA_ALL = 2
 ZES_ENGINE_GROUP_COPY_ALL = 3
+ZES_FABRIC_PORT_STATUS_HEALTHY = 1
+ZES_FABRIC_PORT_STATUS_DEGRADED = 2
 ZES_FAN_SPEED_UNITS_PERCENT = 1
 ZES_FREQ_DOMAIN_GPU = 0
 ZES_FREQ_DOMAIN_MEMORY = 1
@@ -19,6 +21,7 @@ ZES_FREQ_THROTTLE_REASON_FLAG_THERMAL_LIMIT = 8
 ZES_FREQ_THROTTLE_REASON_FLAG_PSU_ALERT = 16
 ZES_FREQ_THROTTLE_REASON_FLAG_SW_RANGE = 32
 ZES_FREQ_THROTTLE_REASON_FLAG_HW_RANGE = 64
+ZES_MEM_LOC_SYSTEM = 0
 ZES_TEMP_SENSORS_GPU = 1
 ZES_TEMP_SENSORS_MEMORY = 2
 
@@ -102,6 +105,29 @@ PowerProperties = struct(
     canControl=Bool,
     isEnergyThresholdSupported=Bool,
     **dict.fromkeys(("defaultLimit", "minLimit", "maxLimit"), c_int32),
+)
+PowerLimit = struct(
+    "zes_power_sustained_limit_t", None, enabled=Bool, power=c_int32, interval=c_int32
+)
+PortId = struct("zes_fabric_port_id_t", None, **uint32s("fabricId attachId"), portNumber=c_uint8)
+PortSpeed = struct("zes_fabric_port_speed_t", None, bitRate=c_int64, width=c_int32)
+PortProperties = struct(
+    "zes_fabric_port_properties_t",
+    ("ZES_STRUCTURE_TYPE_FABRIC_PORT_PROPERTIES", 0x6),
+    model=ze_types.Name,
+    onSubdevice=Bool,
+    subdeviceId=c_uint32,
+    portId=PortId,
+    maxRxSpeed=PortSpeed,
+    maxTxSpeed=PortSpeed,
+)
+PortState = struct(
+    "zes_fabric_port_state_t",
+    ("ZES_STRUCTURE_TYPE_FABRIC_PORT_STATE", 0x19),
+    **uint32s("status qualityIssues failureReasons"),
+    remotePortId=PortId,
+    rxSpeed=PortSpeed,
+    txSpeed=PortSpeed,
 )
 EngineProperties = struct(
     "zes_engine_properties_t",

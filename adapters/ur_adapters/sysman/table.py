@@ -10,12 +10,22 @@ from ur_py.adapter import Row, Sourced, constant
 from ur_py.adapter.sensors import key_rows
 from ur_py.info import DeviceInfo as Key
 from ur_py.info import PlatformInfo, UnsupportedInfoError
+from ur_py.kernel.pci import PciFunction
+from ur_py.kernel.sysroot import Sysroot
 
 UNKNOWN_TEXT = (b"", b"unknown")
 
 
 def link_width(device: Device) -> int:
     return known(device.read("zesDevicePciGetState", zes.PciState).speed.width)
+
+
+def link_generation(device: Device) -> int:
+    """Where the kernel shows the card, its answer is taken instead, since it knows the slot."""
+    found = pci(device)
+    if PciFunction(Sysroot.from_environment(), pci_address(found)).exists():
+        raise UnsupportedInfoError("Sysman gives the card's own limit, whatever the slot allows")
+    return known(found.maxSpeed.gen)
 
 
 def driver_version(device: Device) -> bytes:
@@ -43,9 +53,7 @@ DEVICE_TABLE: dict[Key, Row[Any]] = {
     Key.DRIVER_VERSION: Row("zesDeviceGetProperties: driverVersion", driver_version),
     Key.PARTITION_INDEX: Row("Sysman's subdeviceId", partition_index),
     Key.PCI_ADDRESS: Row("zesDevicePciGetProperties: address", lambda d: pci_address(pci(d))),
-    Key.PCIE_GENERATION: Row(
-        "zesDevicePciGetProperties: maxSpeed.gen", lambda d: known(pci(d).maxSpeed.gen)
-    ),
+    Key.PCIE_GENERATION: Row("zesDevicePciGetProperties: maxSpeed.gen", link_generation),
     Key.PCIE_LINK_WIDTH: Row("zesDevicePciGetState: speed.width", link_width),
     Key.GLOBAL_MEM_SIZE: Row("zesMemoryGetProperties: physicalSize", memory_size),
     **key_rows(SENSORS, lambda sensor, device: sensor.open(device)()),

@@ -118,13 +118,14 @@ def test_without_zes_init_the_reason_names_the_older_way(loader, old, state, tmp
     assert "ZES_ENABLE_SYSMAN=1" in found[1]
 
 
-def test_the_variable_counts_also_where_c_code_set_it_and_too_late_is_a_failure():
+def test_the_variable_set_too_late_leaves_zes_init_or_else_is_a_failure():
     script = """
     import os
     get_devices("level_zero:*")
     os.putenv("ZES_ENABLE_SYSMAN", "1")
     show([adapter("sysman").state, adapter("sysman").reason])
     """
-    state, reason = ask(script, environment(TWO_CARDS))
+    assert ask(script, environment(TWO_CARDS)) == ["ready", None]
+    state, reason = ask(script, environment(TWO_CARDS, "1.8"))
     assert state == "failed"
     assert "set it before Level Zero starts" in reason
