@@ -21,6 +21,7 @@ VENDORS = {
         "cl_device_vendor_id": 0x10DE,
         "cl_device_extensions": f"cl_nv_device_attribute_query {KHR}",
         "name": "NVIDIA H200",
+        "cl_device_max_compute_units": 132,
     },
     "amd": {
         "cl_platform_name": "AMD Accelerated Parallel Processing",

@@ -23,7 +23,7 @@ def _key(port_id: Struct) -> PortKey:
 
 
 def _owners(cards: Iterable[Device]) -> dict[PortKey, PciAddress]:
-    owners = {}
+    owners: dict[PortKey, PciAddress] = {}
     for card in cards:
         with suppress(UrError):  # a lost card costs only the links to it
             address = pci_address(pci(card))
