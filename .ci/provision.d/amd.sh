@@ -1,7 +1,9 @@
-debian util-linux mount linux-libc-dev
+debian util-linux mount linux-libc-dev patchelf
 conda_forge rocm-6.3 hip-runtime-amd=6.3.3 rocm-smi
 conda_forge rocm-6.1 hip-runtime-amd=6.1.0 rocm-smi
 # A ROCm SMI from before partitions, with other structs and fewer functions.
 conda_forge rocm-smi-5.7 rocm-smi=5.7.1
-# No registry has AMD SMI's library or header. AMD generates these wheels' ctypes from that header.
+# Debian 12's own ROCm, whose HIP is too old for ur_py.
+debian_root rocm-5.2 bookworm libamdhip64-5 librocm-smi64-1
+# AMD generates these wheels' ctypes from the headers of the AMD SMI releases that no registry has.
 for version in 6.1.2 6.4.4 7.0.2; do wheels "amdsmi-$version" "amdsmi==$version"; done
