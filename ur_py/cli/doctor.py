@@ -1,4 +1,4 @@
-"""Say why a GPU or backend is missing or unhealthy, and what to do. A finding makes the status 1."""
+"""Say why a GPU is missing or unhealthy, and what to do. A finding makes the exit status 1."""
 
 import argparse
 

@@ -7,6 +7,7 @@ from enum import IntFlag
 from typing import Any
 
 from ur_py import __version__
+from ur_py.checks.unlisted import unlisted_gpus
 from ur_py.cli.options import add_report_options, open_origin, report_failures
 from ur_py.cli.output import complain, say, say_json
 from ur_py.device.lookup import what_is_listed
@@ -185,7 +186,8 @@ def run(args: argparse.Namespace) -> int:
     backends = selected = selector.backends()
     if args.verbose and not props and args.select is None:
         backends = [n for n, a in origin.adapters.items() if n in selected or a.kind == "system"]
-    origin.prefetch(backends)
+    lists_all = not props and args.select is None and not os.environ.get(SELECTOR_VARIABLE)
+    origin.prefetch(backends, ["gpus"] if lists_all else [])
     devices = [device for name in selected for device in selector.devices(origin.adapters[name])]
     if props:
         status = _print_props(devices, props)
@@ -201,4 +203,6 @@ def run(args: argparse.Namespace) -> int:
     if not devices and any(roots(origin.adapters[name]) for name in selected):
         listed = "; ".join(what_is_listed(origin.adapters[name]) for name in selected)
         complain(f"the selector keeps no device: {listed}")
+    for sentence in unlisted_gpus(origin) if lists_all else ():
+        complain(sentence)
     return report_failures(origin) or status

@@ -80,7 +80,8 @@ REMEDIES = (
         f"Results since the error are suspect. amdgpu resets the GPU itself. {_DMESG} about bad "
         "pages; drain the node and reboot, and replace the card if the errors recur."),
     Remedy("failed_repairs", "repair-failed",
-        f"A bad page is still in use. Drain the node, and {_RESET}. If it stays, replace the card."),
+        f"A bad page is still in use. Drain the node, and {_RESET}. If it stays, replace "
+        "the card."),
     Remedy("pending_repairs", "repair-pending",
         f"Running jobs may finish, which frees the page. If it stays pending, {_RESET}."),
 )

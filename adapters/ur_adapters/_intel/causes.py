@@ -42,11 +42,11 @@ REMEDIES = (
         "The GPU did not wake. Write `on` to its power/control file in sysfs, and try again."),
     Remedy("no_library", "no-library", _ALTERNATIVE, _has_other_drivers),
     Remedy("no_library", "no-library",
-        "Install the Level Zero loader and Intel's GPU driver for it (libze1 and libze-intel-gpu1), "
+        "Install the Level Zero loader and Intel's GPU driver (libze1 and libze-intel-gpu1), "
         "or load their module."),
     Remedy("too_old", "adapter-failed", _RELEASE),
     Remedy("no_driver", "no-kernel-driver",
-        f"Load i915 or xe. {_DMESG}: a new GPU needs a newer kernel, its firmware, or force_probe."),
+        f"Load i915 or xe. {_DMESG}: a new GPU needs a newer kernel, firmware, or force_probe."),
     Remedy("lost", "lost-gpu", _LOST),
     Remedy("not_listed", "gpu-not-listed", f"{_DMESG}. {_RELEASE}"),
     Remedy("runtime_lists_fewer", "backends-disagree", _RELEASE),

@@ -2,7 +2,7 @@
 
 from ur_py import registry
 from ur_py.checks.doctor.case import Case
-from ur_py.checks.doctor.survey import names_of
+from ur_py.checks.doctor.survey import backends_of, names_of
 from ur_py.device.objects import Adapter, failure_of, faults_of, loader_of
 from ur_py.info.errors import short_list
 
@@ -14,7 +14,9 @@ def is_withheld(adapter: Adapter) -> bool:
 
 def _check_runtime_is_there(case: Case, vendor: registry.Vendor) -> None:
     runtime = case.origin.adapters[vendor.runtime]
-    usable = [card for card in case.survey.cards_of(vendor) if card.is_open]
+    cards = (card for card in case.survey.cards_of(vendor) if card.is_open)
+    # One that only OpenCL lists may be of a kind that the runtime was never made for.
+    usable = [card for card in cards if card.in_kernel or card.backends & {*backends_of(vendor)}]
     is_missing = runtime.state == "absent" and case.origin.holds(runtime.name)
     if not usable or not is_missing or is_withheld(runtime):
         return

@@ -64,9 +64,8 @@ def _judge_counts(case: Case, card: Card) -> None:
 
 def _judge_throttling(case: Case, card: Card) -> bool:
     """Return whether it is known. Holding the power limit is what a busy GPU does."""
-    if found := card.reading("hardware_slowdown"):
-        if found.value:
-            return True
+    if (found := card.reading("hardware_slowdown")) and found.value:
+        return True
     reasons = card.value(DeviceInfo.CURRENT_CLOCK_THROTTLE_REASONS)
     if reasons and reasons & ThrottleReason.PSU_ALERT and not found:
         cause = f"{card.name} is slowed down by its power supply (throttle reason PSU_ALERT)"

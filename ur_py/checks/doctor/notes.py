@@ -23,12 +23,13 @@ def _hidden_by_masks(case: Case) -> dict[tuple[str, tuple[str, ...]], list[str]]
     return backends
 
 
-def _absent_note(case: Case, adapters: list[Adapter]) -> str:
+def _absent_note(adapters: list[Adapter]) -> str:
     """The backends that have nothing to do here. `urinfo -v` has each one's reason."""
     vendors = {a.name: vendor for a in adapters if (vendor := registry.vendor_of(a.name))}
     parts = [f"{a.name} ({a.reason})" for a in adapters if a.name not in vendors]
     if vendors:
-        titles = " or ".join(dict.fromkeys(vendor.title for vendor in vendors.values()))
+        *others, last = dict.fromkeys(vendor.title for vendor in vendors.values())
+        titles = f"{', '.join(others)} or {last}" if others else last
         parts.insert(0, f"{', '.join(vendors)} (no {titles} GPU)")
     return f"not in use: {'; '.join(parts)}"
 
@@ -57,7 +58,7 @@ def note_what_is_left_out(case: Case) -> None:
         else:
             unused.append(adapter)
     if unused:
-        case.notes.append(_absent_note(case, unused))
+        case.notes.append(_absent_note(unused))
     for (why, names), backends in hidden.items():
         verb = "do" if len(backends) > 1 else "does"
         case.notes.append(f"{' and '.join(backends)} {verb} not list {short_list(names)}: {why}")
