@@ -1,20 +1,12 @@
 import pytest
 
+from tests.checks.doctor import findings
 from tests.machines.tree import write_machine
 from tests.rig import on_amd
 from tests.standins import level_zero, opencl
 from tests.support.hosts import ADDRESSES, intel_host, nvidia_gpus, nvidia_host
 from tests.support.oracles import need_module
 from tests.support.run import merge, urinfo
-from tests.support.schemas import report
-
-
-def findings(env=None, *words, **options):
-    done = urinfo("doctor", "--json", *words, env=env, **options)
-    found = report(done.stdout)["findings"]
-    assert done.returncode == bool(found)
-    assert all(each["cause"] and each["fix"] for each in found)
-    return {each["code"]: f"{each['cause']} {each['fix']}" for each in found}
 
 
 @pytest.fixture(scope="module")

@@ -21,6 +21,8 @@ _EMPTY_ANSWER = r"the driver reports (.+?), which means (unknown|none)"
 _CAUSES: tuple[tuple[str, CauseKind, str], ...] = (
     (r"\bcu\w+ failed with error (80[34])\b", "driver_mismatch", r"CUresult \1"),
     ("different driver versions|version differs", "driver_mismatch", ""),
+    (r"\bcu\w+ failed with error 800\b", "no_permission", "CUresult 800"),
+    (r"\bnvml\w+ failed with error 4\b", "no_permission", "nvmlReturn_t 4"),
     ("no permission", "no_permission", ""),
     (r"\bnvml\w+ failed with error 15\b", "lost", "nvmlReturn_t 15"),
     (r"\bcu\w+ failed with error (\d+)", "vendor_error", r"CUresult \1"),

@@ -47,9 +47,7 @@ def _by_zes_init(loader: ZeLoader) -> Listing[Device]:
         if hasattr(driver_library(), "zesGetGlobalProcAddrTable"):
             failure = AdapterError(f"{error.cause}; for a driver older than zesInit, {OLD_WAY}")
         else:
-            failure = AbsentError(
-                f"Intel's driver has no zesInit: update it, or {OLD_WAY}"
-            )
+            failure = AbsentError(f"Intel's driver has no zesInit: update it, or {OLD_WAY}")
         raise with_kind(failure, "too_old") from None
 
 
