@@ -6,12 +6,14 @@ The tree serves as `UR_PY_SYSROOT`, as hwloc's `HWLOC_FSROOT`, and as the kernel
 A description has these fields, of which only `pci` is required:
 
 numa_cpus       a cpulist per NUMA node; "" has no CPUs; each span is one thread of its cores
+l3_cpus         a cpulist per L3 region
 gpus            in KFD's order; each has the fields of any function, and `vendor`:
   "amd"         (default) unique_id, partitions, model, memory, gfx_target_version,
                 hwmon {file: value}, kfd {property: value}, hidden (true, or a list of partitions)
   "nvidia"      uuid (text or bytes), minor, model, excluded, in_sysfs, hidden,
                 mig_slices (a count, or the count of compute instances in each GPU instance)
-  "intel"       tiles, integrated, media_gt, hidden, driver ("i915" or "xe")
+  "intel"       tiles, integrated, media_gt, hidden, driver ("i915" or "xe"),
+                model (a key of intel.MODELS, for the rig), slot (the root port's link)
 devices         other functions; each has a `kind` of OTHER_KINDS, and a network card has a `name`
 xgmi            [address, address] or [address, address, MB/s] for each link
 nvidia_version  the kernel module's
@@ -82,6 +84,14 @@ def _write_cpus(tree):
     tree.write(f"{system}/cpu/online", tree.all_cpus())
 
 
+def _write_l3(tree, regions):
+    for cpus in regions:
+        files = {"level": 3, "type": "Unified", "shared_cpu_list": cpus}
+        files["shared_cpu_map"] = cpumap(cpus)
+        for cpu in cpu_numbers(cpus):
+            tree.write_all(f"sys/devices/system/cpu/cpu{cpu}/cache/index3", files)
+
+
 def write_machine(description, root):
     """`description` is a dict, the name or path of a JSON file, or the path of a KFD capture."""
     tree = Tree(root)
@@ -95,6 +105,7 @@ def write_machine(description, root):
             vendor.write_gpus(tree, gpus, machine)
         for entry in machine.get("devices", ()):
             _write_other(tree, entry)
+        _write_l3(tree, machine.get("l3_cpus", ()))
     _write_cpus(tree)
     for folder in ("sys/class/net", "sys/bus/pci/devices", "proc", "dev"):
         tree.folder(folder)

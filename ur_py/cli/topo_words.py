@@ -3,7 +3,7 @@
 from ur_py.info.cpulist import format_cpulist
 from ur_py.placement.layout import Record
 
-LINK_NAMES = {"xgmi": "xGMI", "nvlink": "NVLink"}
+LINK_NAMES = {"xgmi": "xGMI", "nvlink": "NVLink", "xelink": "Xe Link"}
 PREDICTED_NOTE = "* predicted from the kernel's files, as that runtime did not answer here"
 
 

@@ -19,6 +19,13 @@ from ur_py.kernel.topology import NODES, read_cpulist
 NETWORK_CLASS = 0x02  # an interface below any other class is on USB, such as a BMC's
 INTERFACES = "/sys/class/net"
 RDMA_DEVICES = "/sys/class/infiniband"
+# PCI's subclasses for InfiniBand and for fabric controllers, such as Omni-Path's.
+FABRIC_CLASSES = ("0x0207", "0x0208")
+# Slingshot's cards, Cassini 1 and 2, call themselves Ethernet, and may have no RDMA device.
+FABRIC_IDS = ((0x17DB, 0x0501), (0x1590, 0x0371))
+
+# "fabric" is a card made for a cluster's interconnect, and "roce" is Ethernet with RDMA.
+NetworkClass = Literal["fabric", "roce", "ethernet"]
 
 
 @attrs.frozen(eq=False)
@@ -38,6 +45,9 @@ class PciDevice:
     is_down: bool = False
     # From a network card's NUMA node to each node, by its number, as the firmware rates it.
     numa_distances: Mapping[str, int] = attrs.field(factory=dict)
+    # Both are None for a GPU, and in an older snapshot. The speed is of its fastest working port.
+    network_class: NetworkClass | None = None
+    megabits_per_second: int | None = None
 
     @property
     def name(self) -> str:
@@ -48,7 +58,7 @@ class PciDevice:
 class CardLink:
     """The direct links between two cards, or from one card to switches."""
 
-    kind: Literal["xgmi", "nvlink"]
+    kind: Literal["xgmi", "nvlink", "xelink"]
     one: PciAddress
     other: PciAddress | None
     count: int | None = None
@@ -72,13 +82,28 @@ def _names_by_card(sysroot: Sysroot, folder: str) -> dict[PciAddress, list[str]]
     return found
 
 
-def _is_down(sysroot: Sysroot, rdma_devices: list[str], interfaces: list[str]) -> bool:
-    """An InfiniBand port works although its IP interface is down."""
-    states = [sysroot.text(f"{INTERFACES}/{name}/operstate") for name in interfaces]
-    for name in rdma_devices:
-        ports = f"{RDMA_DEVICES}/{name}/ports"
-        states += [sysroot.text(f"{ports}/{n}/state") for n in sysroot.names(ports)] or [None]
-    return all(state in ("down", "lowerlayerdown", "1: DOWN") for state in states)
+def _is_down(sysroot: Sysroot, port: str) -> bool:
+    """`port` is the folder of an interface, or of an RDMA device's port."""
+    state = sysroot.text(f"{port}/operstate") or sysroot.text(f"{port}/state")
+    return state in ("down", "lowerlayerdown", "1: DOWN")
+
+
+def _megabits(sysroot: Sysroot, port: str) -> int | None:
+    """An RDMA port says `200 Gb/sec (4X HDR)`. An interface gives megabits, or -1."""
+    if rate := re.match(r"(?a)(\d{1,6}(\.\d)?) Gb/sec", sysroot.text(f"{port}/rate") or ""):
+        return round(float(rate[1]) * 1000) or None
+    speed = sysroot.number(f"{port}/speed") or 0
+    return speed if 0 < speed < (1 << 31) else None
+
+
+def _network_class(function: PciFunction, rdma_ports: list[str]) -> NetworkClass:
+    """A card that can be either InfiniBand or Ethernet is what its ports say."""
+    if (function.vendor_id(), function.device_id()) in FABRIC_IDS:
+        return "fabric"
+    if rdma_ports:
+        layers = {function.sysroot.text(f"{port}/link_layer") for port in rdma_ports}
+        return "roce" if layers == {"Ethernet"} else "fabric"
+    return "fabric" if (function.text("class") or "").startswith(FABRIC_CLASSES) else "ethernet"
 
 
 def _distances(sysroot: Sysroot, node: int | None) -> dict[str, int]:
@@ -90,19 +115,38 @@ def _distances(sysroot: Sysroot, node: int | None) -> dict[str, int]:
     return dict(zip(map(str, online), map(int, words), strict=True))
 
 
+def _network_card(function: PciFunction, devices: list[str], interfaces: list[str]) -> PciDevice:
+    sysroot, node = function.sysroot, function.numa_node()
+    folders = [f"{RDMA_DEVICES}/{name}/ports" for name in devices]
+    rdma_ports = [f"{at}/{port}" for at in folders for port in sysroot.names(at) or ["1"]]
+    ports = [*rdma_ports, *(f"{INTERFACES}/{name}" for name in interfaces)]
+    # An InfiniBand port works although its IP interface is down.
+    working = [port for port in ports if not _is_down(sysroot, port)]
+    return PciDevice(
+        PciAddress.parse(function.name),
+        "network",
+        node,
+        *_place(function),
+        rdma_devices=tuple(devices),
+        interfaces=tuple(
+            sorted(interfaces, key=lambda name: f"{INTERFACES}/{name}" not in working)
+        ),
+        is_down=not working,
+        numa_distances=_distances(sysroot, node),
+        network_class=_network_class(function, rdma_ports),
+        megabits_per_second=max((_megabits(sysroot, at) or 0 for at in working), default=0) or None,
+    )
+
+
 def _network_cards(sysroot: Sysroot) -> list[PciDevice]:
     rdma = _names_by_card(sysroot, RDMA_DEVICES)
     net = _names_by_card(sysroot, INTERFACES)
-    cards = []
-    for address in rdma.keys() | net.keys():
-        function = PciFunction(sysroot, address)
-        devices, interfaces = rdma.get(address, []), net.get(address, [])
-        if devices or function.base_class() == NETWORK_CLASS:
-            names = tuple(devices), tuple(interfaces)
-            node = function.numa_node()
-            state = _is_down(sysroot, devices, interfaces), _distances(sysroot, node)
-            cards.append(PciDevice(address, "network", node, *_place(function), *names, *state))
-    return cards
+    functions = {address: PciFunction(sysroot, address) for address in rdma.keys() | net.keys()}
+    return [
+        _network_card(function, rdma.get(address, []), net.get(address, []))
+        for address, function in functions.items()
+        if address in rdma or function.base_class() == NETWORK_CLASS
+    ]
 
 
 def read_pci(sysroot: Sysroot) -> tuple[PciDevice, ...]:

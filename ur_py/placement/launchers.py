@@ -12,6 +12,8 @@ Env = Mapping[str, str]
 
 FLUX, JSRUN, SLURM = "Flux", "jsrun", "Slurm"
 SLURM_STEP_TASKS = "SLURM_STEP_TASKS_PER_NODE"  # a batch script has every variable but this
+# `exec --peers` leaves every GPU visible. This says how many, from the first, are the rank's own.
+OWN_GPUS = "UR_PY_OWN_GPUS"
 
 
 class Launcher(NamedTuple):
@@ -278,3 +280,8 @@ def job_rank(env: Env) -> JobRank | None:
         raise InvalidValueError(f"{launcher.rank} is {rank}, but {launcher.size} is only {size}")
     job = ".".join(filter(None, (text_of(env, name) for name in launcher.job)))
     return JobRank(rank, size, job, launcher.name)
+
+
+def own_gpu_count(env: Env) -> int | None:
+    """How many of the visible GPUs, from the first, are this rank's. None means all of them."""
+    return number_of(env, OWN_GPUS) or None
