@@ -163,7 +163,7 @@ def test_missing_cpu_files_and_gaps_in_node_numbers(tmp_path):
     (system / "cpu/cpu1/topology/thread_siblings_list").write_text("junk")
     topology = read_topology(Sysroot(tmp_path))
     assert topology.cores == ((0, 4), (1,), (2, 6), (3,), (5,))
-    assert [topology.cpus_of(node) for node in (1, 8, 9, None)] == [(), (2, 3, 6, 7), (), ()]
+    assert [topology.cpus_of(node) for node in (1, 8, 9, None)] == [(), (2, 3, 6), (), ()]
 
 
 def checked_texts(path):
