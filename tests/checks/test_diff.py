@@ -330,7 +330,6 @@ def diff(capsys):
 
 
 def test_a_directory_is_a_fleet(fleet, diff):
-    (fleet / "notes.txt").write_text("no snapshot")
     assert diff(fleet) == (
         1,
         "node[01-03,06-12] (10 nodes, the norm)\n"

@@ -2,6 +2,8 @@
 
     pdsh -w 'node[001-500]' 'urinfo --json > fleet/$(hostname).json'
     urinfo diff fleet
+    srun --label urinfo --json | gzip > fleet.json.gz
+    urinfo diff fleet.json.gz
 
 The exit status is 1 for a difference, and otherwise 2 if a snapshot cannot be read.
 """
@@ -12,23 +14,26 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from ur_py.checks.fleet.compare import Fleet, Group, snapshot_files
+from ur_py.checks.fleet.compare import Fleet, Group
+from ur_py.checks.fleet.sources import snapshot_files
 from ur_py.cli.options import add_json
 from ur_py.cli.output import complain, plain, say, say_json, table
 from ur_py.cli.topo_words import counted
 
+FAILURE_STATUS = 2  # 1 says that there is a difference
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "snapshots", nargs="+", metavar="SNAPSHOT", help="a saved `urinfo --json`, or a directory"
+        "snapshots",
+        nargs="+",
+        metavar="SNAPSHOT",
+        help="a file of one or more `urinfo --json`, gzip'ed or not; a directory; or - for stdin",
     )
     add_json(parser)
 
 
-def _with_progress(files: Sequence[str]) -> Iterator[str]:
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield from files
-        return
+def _read_with_progress(fleet: Fleet, files: Sequence[str]) -> None:
     from rich import progress
     from rich.console import Console
     from rich.table import Column
@@ -36,12 +41,14 @@ def _with_progress(files: Sequence[str]) -> Iterator[str]:
     name = progress.TextColumn(
         "{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=40)
     )
+    nodes = progress.TextColumn("{task.fields[nodes]} nodes")
     columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
-    with progress.Progress(*columns, name, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=len(files))
+    console = Console(stderr=True)
+    with progress.Progress(*columns, nodes, name, console=console, transient=True) as bar:
+        task = bar.add_task("", total=len(files), nodes=0)
         for file in files:
             bar.update(task, description=plain(file)[-40:])
-            yield file
+            fleet.read(file, lambda: bar.update(task, nodes=len(fleet)))
             bar.advance(task)
 
 
@@ -65,8 +72,15 @@ def _fleet_lines(groups: list[Group], count: int) -> Iterator[str]:
 
 def run(args: argparse.Namespace) -> int:
     fleet = Fleet()
-    for file in _with_progress(snapshot_files(args.snapshots)):
-        fleet.read(file)
+    files, passed_over = snapshot_files(args.snapshots)
+    if sys.stderr and sys.stderr.isatty():
+        _read_with_progress(fleet, files)
+    else:
+        for file in files:
+            fleet.read(file)
+    skipped = passed_over + fleet.skipped
+    for note in skipped:
+        complain(f"warning: {note}")
     for each in fleet.unreadable:
         complain(f"error: {each['cause']}")
     found = fleet.compare()
@@ -74,7 +88,9 @@ def run(args: argparse.Namespace) -> int:
     count = sum(len(group.nodes) for group in groups)
     differ = any(group.differences for group in groups)
     if args.json:
-        say_json("diff", {**attrs.asdict(found), "unreadable": fleet.unreadable})
+        say_json(
+            "diff", {**attrs.asdict(found), "unreadable": fleet.unreadable, "skipped": skipped}
+        )
     else:
         if differ:
             say(_pair_lines(*groups) if count == 2 else _fleet_lines(groups, count))

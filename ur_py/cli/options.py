@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _seconds(text: str) -> float:
-    from ur_py.snapshot import check_timeout
+    from ur_py.process.timeouts import check_timeout
 
     try:
         return check_timeout(float(text))
@@ -31,14 +31,21 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_from(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--from", dest="snapshot", metavar="SNAPSHOT", help="answer from a saved `urinfo --json`"
+        "--from",
+        dest="snapshot",
+        metavar="SNAPSHOT",
+        help="answer from a saved `urinfo --json`; it may be gzip'ed, and - is stdin",
     )
+
+
+def add_timeout(
+    parser: argparse.ArgumentParser, text: str = "how long a driver may take (30)"
+) -> None:
+    parser.add_argument("--timeout", type=_seconds, metavar="SECONDS", help=text)
 
 
 def add_probing(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--timeout", type=_seconds, metavar="SECONDS", help="how long a driver may take (30)"
-    )
+    add_timeout(parser)
     parser.add_argument("--trace", action="store_true", help="log each driver call on stderr")
 
 
@@ -59,7 +66,7 @@ def saved_origin(args: argparse.Namespace) -> "Origin | None":
         return None
     from ur_py.snapshot import load_origin
 
-    return load_origin(path)
+    return load_origin(0 if path == "-" else path)
 
 
 def tracer() -> Callable[[str], None]:
@@ -81,7 +88,7 @@ def open_origin(
     """A snapshot, or this machine with its drivers in children that ask only for `keys`."""
     if saved := saved_origin(args):
         return saved
-    from ur_py.snapshot import DEFAULT_TIMEOUT
+    from ur_py.process.timeouts import DEFAULT_TIMEOUT
     from ur_py.snapshot.probe import ProbedOrigin
 
     trace = tracer() if args.trace else None

@@ -9,12 +9,11 @@ from ur_py.device.objects import Adapter, Device, Platform
 from ur_py.device.origin import Origin, default_origin
 from ur_py.info import InvalidValueError
 from ur_py.info.errors import quoted
+from ur_py.process.timeouts import DEFAULT_TIMEOUT as DEFAULT_TIMEOUT
+from ur_py.process.timeouts import check_timeout as check_timeout
 
 if TYPE_CHECKING:
     from ur_py.snapshot.replay import SavedOrigin
-
-DEFAULT_TIMEOUT = 30
-MAX_TIMEOUT = 86400
 
 
 class Snapshot:
@@ -65,14 +64,6 @@ class Snapshot:
         return f"<Snapshot of {self.host!a}>"
 
 
-def check_timeout(seconds: object) -> float:
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
-        raise InvalidValueError(f"the timeout {quoted(seconds)} is not a number of seconds")
-    if not 0 < seconds <= MAX_TIMEOUT:
-        raise InvalidValueError(f"the timeout {seconds} is not above 0 and at most {MAX_TIMEOUT} s")
-    return float(seconds)
-
-
 def _probe(backends: list[str], timeout: float) -> dict[str, Any]:
     from ur_py.snapshot.document import describe_origin
     from ur_py.snapshot.probe import ProbedOrigin
@@ -104,7 +95,8 @@ def take_snapshot(timeout: float = DEFAULT_TIMEOUT) -> Snapshot:
     return Snapshot(SavedOrigin(call_in_fresh_process(f"{__name__}:_probe", arguments, timeout)))
 
 
-def load_origin(path: str | os.PathLike[str]) -> "SavedOrigin":
+def load_origin(path: str | os.PathLike[str] | int) -> "SavedOrigin":
+    """`path` may be the descriptor of stdin."""
     from ur_py.snapshot.file import read_document
     from ur_py.snapshot.replay import SavedOrigin
 
@@ -114,9 +106,15 @@ def load_origin(path: str | os.PathLike[str]) -> "SavedOrigin":
 def load_snapshot(path: str | os.PathLike[str]) -> Snapshot:
     """Open a file that `urinfo --json` or `Snapshot.save` wrote.
 
+    It may be compressed with gzip. Text around the JSON, such as a login banner, is read past, and
+    so is the label that `srun --label` or pdsh puts before each line.
+
     Raises:
-        InvalidValueError: The file cannot be read, is damaged, or has a newer format.
+        InvalidValueError: The file cannot be read, is damaged, has a newer format, or holds
+            several snapshots.
     """
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise InvalidValueError(f"cannot read the snapshot {quoted(path)}: it is not a path")
     return Snapshot(load_origin(path))
 
 

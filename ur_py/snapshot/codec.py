@@ -1,13 +1,14 @@
 """A key's value as JSON holds it, and back."""
 
 from enum import IntFlag
+from functools import lru_cache
 from typing import Any
 
 from ur_py.info import DevicePartition, PciAddress, Uuid, _generated_enums
 from ur_py.info.cpulist import format_cpulist, parse_cpulist
 from ur_py.info.errors import quoted
 
-_PLAIN = {"bool": bool, "uint32": int, "uint64": int, "text": str}
+PLAIN_TYPES = {"bool": bool, "uint32": int, "uint64": int, "text": str}
 _LABELLED = ("device", "platform", "adapter")
 _PARSED: dict[str, Any] = {
     "uuid": Uuid.parse,
@@ -18,7 +19,7 @@ _PARSED: dict[str, Any] = {
 
 
 def encode(value_type: str, value: Any) -> Any:
-    if value_type in _PLAIN:
+    if value_type in PLAIN_TYPES:
         return value
     if value_type.endswith("[]"):
         return [encode(value_type[:-2], item) for item in value]
@@ -50,8 +51,8 @@ def _member(enum: Any, name: Any) -> Any:
 
 def decode(value_type: str, data: Any) -> Any:
     """Raise ValueError where `data` is of another type. A device stays a label."""
-    if value_type in _PLAIN:
-        return expect(data, _PLAIN[value_type])
+    if value_type in PLAIN_TYPES:
+        return expect(data, PLAIN_TYPES[value_type])
     if value_type.endswith("[]"):
         return tuple(decode(value_type[:-2], item) for item in expect(data, list))
     if value_type in _PARSED:
@@ -65,3 +66,18 @@ def decode(value_type: str, data: Any) -> Any:
     if issubclass(enum, IntFlag):
         return enum(sum({_member(enum, name) for name in expect(data, list)}))
     return _member(enum, data)
+
+
+@lru_cache(maxsize=4096)
+def _check_text(value_type: str, data: str | tuple[str, ...]) -> None:
+    decode(value_type, data if isinstance(data, str) else list(data))
+
+
+def check_value(value_type: str, data: Any) -> None:
+    """Raise as `decode` does. A fleet has the same names, addresses and CPU lists many times."""
+    if type(data) is str and len(data) < 256:
+        _check_text(value_type, data)
+    elif type(data) is list and len(data) < 64 and set(map(type, data)) <= {str}:
+        _check_text(value_type, tuple(data))
+    else:
+        decode(value_type, data)

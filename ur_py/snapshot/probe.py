@@ -38,7 +38,7 @@ class ProbedOrigin(Origin):
         with_health: bool = False,
     ) -> None:
         Sysroot.from_environment()  # a bad one is the user's mistake, not a failure of each probe
-        self._timeout = timeout
+        self.timeout: float = timeout
         self._trace = trace
         self._work: Callable[[Adapter], Any] = partial(_describe, keys, with_links, with_health)
         self._probed: dict[str, Ending] = {}
@@ -46,12 +46,12 @@ class ProbedOrigin(Origin):
         super().__init__()
 
     def _job(self, name: str) -> Job:
-        return partial(probe_backend, name, self._work, self._timeout)
+        return partial(probe_backend, name, self._work, self.timeout)
 
     def _section_job(self, section: Section) -> Job:
         """Even a kernel file can hang, on a GPU that is wedged."""
         work = partial(describe_section, Machine(), section)
-        return one_child(work, self._timeout, "reading the kernel's files")
+        return one_child(work, self.timeout, "reading the kernel's files")
 
     def prefetch(self, backends: Iterable[str], sections: Iterable[Section] = ()) -> None:
         jobs = {name: self._job(name) for name in backends}

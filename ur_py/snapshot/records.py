@@ -1,7 +1,7 @@
 """The kernel's facts as JSON holds them, and back. A record's annotations drive both ways."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, partial
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -14,6 +14,8 @@ from ur_py.info.errors import quoted
 from ur_py.kernel.machine import READERS, Section
 from ur_py.snapshot.codec import expect
 
+Reader = Callable[[Any], Any]
+
 
 @cache
 def _fields(record: Any) -> dict[str, Any]:
@@ -21,6 +23,7 @@ def _fields(record: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in attrs.fields(record)}
 
 
+@cache
 def section_type(section: Section) -> Any:
     """What the reader of a section of the machine returns."""
     return get_type_hints(registry.resolve(READERS[section]))["return"]
@@ -45,38 +48,61 @@ def to_json(hint: Any, value: Any) -> Any:
     return [to_json(get_args(hint)[0], item) for item in value]
 
 
+def _literal(choices: tuple[Any, ...], data: Any) -> Any:
+    if data not in choices:
+        raise ValueError(f"{quoted(data)} is none of {', '.join(choices)}")
+    return data
+
+
+def _record_reader(record: Any) -> Reader:
+    fields = [
+        (field.name, _reader(_fields(record)[field.name]), field.default is attrs.NOTHING)
+        for field in attrs.fields(record)
+    ]
+
+    def read(data: Any) -> Any:
+        expect(data, dict)
+        values = {}
+        for name, read_field, is_required in fields:
+            if name in data:
+                try:
+                    values[name] = read_field(data[name])
+                except ValueError as error:
+                    raise ValueError(f"{name}: {error}") from None
+            elif is_required:
+                raise ValueError(f"{name} is missing")
+        return record(**values)
+
+    return read
+
+
+def _converter(hint: Any) -> Reader:
+    if hint in (CpuSet, PciAddress, Uuid):
+        parse = lru_cache(maxsize=256)(parse_cpulist if hint == CpuSet else hint.parse)
+        return lambda data: parse(expect(data, str))
+    if attrs.has(hint):
+        return _record_reader(hint)
+    container, arguments = get_origin(hint), get_args(hint)
+    if container is None:
+        return lambda data: expect(data, hint)
+    if container is Literal:
+        return partial(_literal, arguments)
+    if container in (Mapping, dict):
+        read_value = _reader(arguments[1])
+        return lambda data: {name: read_value(item) for name, item in expect(data, dict).items()}
+    read_item = _reader(arguments[0])
+    return lambda data: tuple(map(read_item, expect(data, list)))
+
+
+@cache
+def _reader(hint: Any) -> Reader:
+    """The annotations are looked at once: that takes far longer than reading a record."""
+    choices = _choices(hint)
+    plain = {choice for choice in choices if isinstance(choice, type)}
+    convert = _converter(next(choice for choice in choices if choice is not NoneType))
+    return lambda data: data if type(data) in plain else convert(data)
+
+
 def from_json(hint: Any, data: Any) -> Any:
     """Raise ValueError for data of another shape. Unknown fields are ignored."""
-    choices = _choices(hint)
-    if type(data) in choices:
-        return data
-    hint = next(choice for choice in choices if choice is not NoneType)
-    if hint == CpuSet:
-        return parse_cpulist(expect(data, str))
-    if hint in (PciAddress, Uuid):
-        return hint.parse(expect(data, str))
-    if attrs.has(hint):
-        return _record(hint, expect(data, dict))
-    container, arguments = get_origin(hint), get_args(hint)
-    if container is Literal:
-        if data not in arguments:
-            raise ValueError(f"{quoted(data)} is none of {', '.join(arguments)}")
-        return data
-    if container in (Mapping, dict):
-        return {name: from_json(arguments[1], item) for name, item in expect(data, dict).items()}
-    if container is not None:
-        return tuple(from_json(arguments[0], item) for item in expect(data, list))
-    return expect(data, hint)
-
-
-def _record(record: Any, data: dict[str, Any]) -> Any:
-    values = {}
-    for field in attrs.fields(record):
-        if field.name in data:
-            try:
-                values[field.name] = from_json(_fields(record)[field.name], data[field.name])
-            except ValueError as error:
-                raise ValueError(f"{field.name}: {error}") from None
-        elif field.default is attrs.NOTHING:
-            raise ValueError(f"{field.name} is missing")
-    return record(**values)
+    return _reader(hint)(data)

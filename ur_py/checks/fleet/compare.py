@@ -1,9 +1,8 @@
 """Compare snapshots, one at a time. Of each, little more is kept than what makes it distinct."""
 
-import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
 import attrs
@@ -12,11 +11,15 @@ from ur_py.checks.census import HOST, Census, Deviation, Topic
 from ur_py.checks.differences import Difference, differences
 from ur_py.checks.fleet.gpu_places import Layout, match_places
 from ur_py.checks.fleet.node_facts import CARD, NodeFacts, Slot
+from ur_py.checks.fleet.sources import source_of
 from ur_py.checks.host_ranges import host_ranges, in_host_order
-from ur_py.info import InvalidValueError
-from ur_py.snapshot.file import read_document
+from ur_py.info import InvalidValueError, UrError
+from ur_py.snapshot.file import Entry, MixedLinesError, read_entries, unreadable
+from ur_py.snapshot.repeats import RepeatDecoder
 from ur_py.snapshot.replay import Record
 
+TOO_FEW = "fewer than two snapshots can be read, so none is compared"
+NEEDS_TWO = "a comparison needs two snapshots or more, or a directory of them"
 OTHER_ADDRESSES = (
     "PCI addresses differ from node to node, so GPUs are matched by model, NUMA node and bus "
     "order; #N stands for a GPU that has no one address"
@@ -31,6 +34,8 @@ class _Node:
     parts: tuple[int, ...]  # of each card, and then of the host
     causes: Mapping[tuple[int, Topic, str], str]  # the number is a position in `parts`
     would_list: frozenset[str]
+    listers: frozenset[str]
+    is_narrowed: bool
 
 
 @attrs.frozen
@@ -50,25 +55,6 @@ class Comparison:
     notes: list[str]
 
 
-def snapshot_files(paths: Iterable[str]) -> list[str]:
-    """A directory stands for the JSON files in it."""
-    files = []
-    for path in paths:
-        if not os.path.isdir(path):
-            files.append(path)
-            continue
-        try:
-            names = [n for n in os.listdir(path) if n.lower().endswith(".json") and n[0] != "."]
-        except OSError as error:
-            raise InvalidValueError(f"cannot list {path!a}: {error.strerror}") from None
-        if not names:
-            raise InvalidValueError(f"the directory {path!a} holds no .json file")
-        files += [os.path.join(path, name) for name in in_host_order(names)]
-    if len(files) < 2:
-        raise InvalidValueError("a comparison needs two snapshots or more, or a directory of them")
-    return files
-
-
 def _names(nodes: Sequence[_Node]) -> list[str]:
     """A host's name, with its file's where the host comes up again."""
     hosts = Counter(node.host for node in nodes)
@@ -82,26 +68,48 @@ def _names(nodes: Sequence[_Node]) -> list[str]:
 
 
 class Fleet:
+    """`unreadable` has the `file` and `cause` of each snapshot that is left out.
+
+    `skipped` says what else was: text, and the entries of a directory that are no snapshot files.
+    """
+
     def __init__(self) -> None:
         self.unreadable: list[dict[str, str]] = []
+        self.skipped: list[str] = []
         self._census = Census()
         self._nodes: list[_Node] = []
         self._layouts: dict[Layout, Layout] = {}
-        self._would_list: dict[frozenset[str], frozenset[str]] = {}
-        self._listers: set[str] = set()
-        self._narrowed: list[int] = []
+        self._backend_sets: dict[frozenset[str], frozenset[str]] = {}
+        self._decoder = RepeatDecoder()
 
-    def read(self, file: str) -> None:
-        try:
-            document = read_document(file)
-        except InvalidValueError as error:
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def _take(self, entry: Entry, file: str) -> None:
+        error = entry.error
+        if entry.document:
+            try:
+                self.add(entry.document, file)
+            except (ValueError, UrError) as cause:  # only a vendor's mask rule checks its facts
+                error = unreadable(source_of(file), cause)
+        if error:
             self.unreadable.append({"file": file, "cause": str(error)})
-            return
+        elif entry.note:
+            self.skipped.append(entry.note)
+
+    def read(self, file: str, after_each: Callable[[], object] = lambda: None) -> None:
+        """Add each snapshot of a file, or of stdin for `-`."""
+        nodes, errors, notes = len(self._nodes), len(self.unreadable), len(self.skipped)
         try:
-            self.add(document, file)
-        except ValueError as error:  # a vendor's facts are checked only when its mask rule runs
-            cause = f"cannot read the snapshot {file!a}: {error}"
-            self.unreadable.append({"file": file, "cause": cause})
+            for entry in read_entries(source_of(file), self._decoder.decode):
+                self._take(entry, file)
+                after_each()
+        except InvalidValueError as error:
+            if isinstance(error, MixedLinesError):
+                del self._nodes[nodes:], self.unreadable[errors:]
+            if len(self._nodes) == nodes:
+                del self.skipped[notes:]
+            self.unreadable.append({"file": file, "cause": str(error)})
 
     def add(self, document: Record, file: str) -> None:
         facts = NodeFacts(document)
@@ -113,22 +121,32 @@ class Fleet:
         }
         numbers = tuple(self._census.part(part.facts) for part in parts)
         layout = self._layouts.setdefault(layout, layout)
-        would_list = self._would_list.setdefault(facts.would_list, facts.would_list)
-        self._listers |= facts.listers
-        if facts.is_narrowed:
-            self._narrowed.append(len(self._nodes))
-        self._nodes.append(_Node(document["host"], file, layout, numbers, causes, would_list))
+        keep = self._backend_sets.setdefault
+        would_list, listers = (keep(each, each) for each in (facts.would_list, facts.listers))
+        self._nodes.append(
+            _Node(
+                document["host"],
+                file,
+                layout,
+                numbers,
+                causes,
+                would_list,
+                listers,
+                facts.is_narrowed,
+            )
+        )
 
     def compare(self) -> Comparison:
         """The nodes without a difference come first, and then the largest groups."""
         nodes, names = self._nodes, _names(self._nodes)
         if len(nodes) < 2:
-            raise InvalidValueError("fewer than two snapshots can be read, so none is compared")
+            raise InvalidValueError(TOO_FEW if self.unreadable else NEEDS_TWO)
         places, places_of = match_places(node.layout for node in nodes)
+        listers = frozenset[str]().union(*{node.listers for node in nodes})
         missing = self._census.part({CARD: {"presence": "missing"}})
         node_places = [(*places_of[node.layout], HOST) for node in nodes]
         placed = [
-            dict.fromkeys(range(len(places) if node.would_list & self._listers else 0), missing)
+            dict.fromkeys(range(len(places) if node.would_list & listers else 0), missing)
             | dict(zip(own, node.parts, strict=True))
             for node, own in zip(nodes, node_places, strict=True)
         ]
@@ -168,6 +186,8 @@ class Fleet:
         if len(nodes) > 2:  # a pair keeps the order in which it was given
             groups.sort(key=lambda g: (bool(g.differences), g.odd, -len(g.nodes), g.hosts))
         notes = [OTHER_ADDRESSES] * any(is_moved)
-        if narrowed := host_ranges(names[member] for member in self._narrowed):
+        if narrowed := host_ranges(
+            name for name, n in zip(names, nodes, strict=True) if n.is_narrowed
+        ):
             notes.append(f"the devices that --select left out of {narrowed} are not compared")
         return Comparison(groups, notes)

@@ -5,20 +5,18 @@ failed backend states nothing about GPUs, and neither does a backend about those
 Nor is what `--select` or `--prop` left out of a snapshot missing from its node.
 """
 
-import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 
 from ur_py import registry
 from ur_py.adapter.declared import declared_by
 from ur_py.checks.census import Topic
-from ur_py.device.join import Unit
-from ur_py.device.units import IDENTITY_KEYS, units_of
+from ur_py.checks.fleet.node_units import NodeUnit, node_units
+from ur_py.device.units import IDENTITY_KEYS
 from ur_py.info import DeviceInfo, PciAddress, UnsupportedInfoError
 from ur_py.info.errors import short_list
 from ur_py.info.keys import spec_of
@@ -26,7 +24,9 @@ from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.machine import Machine, Section
 from ur_py.kernel.wiring import CardLink
-from ur_py.snapshot.replay import Record, SavedOrigin, restore_section
+from ur_py.snapshot.repeats import once
+from ur_py.snapshot.replay import Record, SavedOrigin
+from ur_py.snapshot.shape import restore_machine
 
 CARD = Topic()
 _MASKS = Topic("mask")
@@ -37,6 +37,7 @@ _IDS |= {"PARTITION_INDEX", "PLATFORM", "PARENT_DEVICE", "COMPONENT_DEVICES", "C
 _SPECS = {key.name: spec_of(key) for key in DeviceInfo}
 _COMPARED = {name for name, spec in _SPECS.items() if not spec.volatile and name not in _IDS}
 _CARD_WIDE = {"DRIVER_VERSION", *(name for name, spec in _SPECS.items() if spec.card_wide)}
+_OWN, _COMPARED_CARD_WIDE = _COMPARED - _CARD_WIDE, sorted(_COMPARED & _CARD_WIDE)
 # These may be borrowed from another backend, so their absence says nothing about this one.
 _BORROWED = {name for name, spec in _SPECS.items() if spec.physical} - {"NUMA_NODE"}
 # Without these, devices cannot be told apart, counted or put on their cards.
@@ -76,25 +77,37 @@ def _hashable(value: Any) -> Hashable:
     return tuple(map(_hashable, value)) if type(value) is list else value
 
 
-@lru_cache(maxsize=16)
-def _restored(section: Section, text: str) -> Any:
-    """Like nodes have equal CPUs and wiring, and writing a section is far cheaper than reading."""
-    return restore_section(section, json.loads(text))
+class _Errors(NamedTuple):
+    """What a device's errors come to."""
+
+    failures: dict[str, str]  # the cause of each key that failed
+    own: dict[str, Hashable]  # "unsupported", for each key that is compared
+    card_wide: dict[str, Hashable]
 
 
-def _failures(record: Record) -> dict[str, str]:
-    errors = record.get("errors", {}).items()
+def _sort_errors(errors: Record) -> _Errors:
     unsupported = UnsupportedInfoError.code_name
-    return {name: error["cause"] for name, error in errors if error["code"] != unsupported}
-
-
-@lru_cache(maxsize=256)
-def _unsupported(
-    errors: tuple[str, ...], failures: tuple[str, ...], *, card_wide: bool
-) -> Mapping[str, Hashable]:
-    """Most of a device's keys are unsupported, and the same ones on all its like."""
+    failures = {name: each["cause"] for name, each in errors.items() if each["code"] != unsupported}
     names = _COMPARED.intersection(errors).difference(failures, _BORROWED)
-    return dict.fromkeys(sorted(n for n in names if (n in _CARD_WIDE) == card_wide), "unsupported")
+    return _Errors(
+        failures,
+        dict.fromkeys(sorted(names - _CARD_WIDE), "unsupported"),
+        dict.fromkeys(sorted(names & _CARD_WIDE), "unsupported"),
+    )
+
+
+def _errors_of(record: Record) -> _Errors:
+    return once(_sort_errors, record.get("errors", {}))
+
+
+def _sort_answers(info: Record) -> tuple[dict[str, Hashable], dict[str, Hashable]]:
+    """The answers that are compared: the device's own, and those about its whole card."""
+    own = {name: value for name, value in info.items() if name in _OWN}
+    card_wide = {name: info[name] for name in _COMPARED_CARD_WIDE if name in info}
+    for answers in (own, card_wide):
+        for name in [name for name, value in answers.items() if type(value) is list]:
+            answers[name] = _hashable(answers[name])
+    return own, card_wide
 
 
 class NodeFacts:
@@ -106,7 +119,7 @@ class NodeFacts:
     def __init__(self, document: Record) -> None:
         self._origin = origin = SavedOrigin(document)
         self.is_narrowed = origin.is_narrowed
-        self._machine = document["machine"]
+        self._sections = once(restore_machine, document["machine"])
         self._adapters = document["adapters"]
         self._ready = [name for name, each in self._adapters.items() if each["state"] == "ready"]
         self._is_healthy = all(
@@ -118,12 +131,11 @@ class NodeFacts:
         self._kernel: Sequence[KernelGpu] = self._section("gpus") or ()
         masks = origin.env.keys() & registry.ALL_MASK_VARIABLES
         self._is_masked = bool(masks - {registry.SELECTOR_VARIABLE})
-        machine = Machine(lambda section: self._section(section) or (), origin.host)
-        self._inventory = Inventory(machine, origin.env)
+        self._inventory: Inventory | None = None  # few nodes need one
         self._silent: dict[str, str] = {}  # by backend, why a device of it has no address
 
-        on_card: dict[PciAddress | None, list[Unit]] = {gpu.address: [] for gpu in self._kernel}
-        for unit in units_of(origin, self._ready).all:
+        on_card: dict[PciAddress | None, list[NodeUnit]] = {gpu.address: [] for gpu in self._kernel}
+        for unit in node_units(origin, self._ready):
             on_card.setdefault(unit.address, []).append(unit)
         unplaced = on_card.pop(None, [])
         addresses = sorted(filter(None, on_card))
@@ -131,7 +143,7 @@ class NodeFacts:
         self._state_backends()
         self._state_masks([on_card[address] for address in addresses], addresses)
         self._state_machine()
-        self._state_unplaced(member.label for unit in unplaced for member in unit.members)
+        self._state_unplaced(label for unit in unplaced for label in unit.labels)
         self.cards = {
             self._slot(address, on_card[address]): self._card(address, on_card[address])
             for address in addresses
@@ -146,19 +158,18 @@ class NodeFacts:
             self.host.state(Topic("host", peers=peers), "visible GPUs", len(self.cards))
         elif lists_all:
             self.would_list = frozenset(self._adapters)
-        self.listers = {registry.KERNEL_BACKEND} if self._kernel else set()
-        members = (each for units in on_card.values() for unit in units for each in unit.members)
-        self.listers |= {member.label.partition(":")[0] for member in members}
+        listers = {registry.KERNEL_BACKEND} if self._kernel else set()
+        labels = (each for units in on_card.values() for unit in units for each in unit.labels)
+        self.listers = frozenset(listers | {label.partition(":")[0] for label in labels})
 
     def _holds(self, key: str) -> bool:
         return any(key in r["info"] or key in r.get("errors", ()) for r in self._records.values())
 
     def _section(self, name: Section) -> Any:
-        data = self._machine.get(name)
-        return None if data is None else _restored(name, json.dumps(data))
+        return self._sections.get(name)
 
-    def _infos(self, units: Iterable[Unit]) -> list[Record]:
-        return [self._records[member.label]["info"] for unit in units for member in unit.members]
+    def _infos(self, units: Iterable[NodeUnit]) -> list[Record]:
+        return [self._records[label]["info"] for unit in units for label in unit.labels]
 
     def _state_backends(self) -> None:
         for name, record in self._adapters.items():
@@ -172,7 +183,7 @@ class NodeFacts:
                     platform = Topic(f"platform {info.get('NAME', '')}".strip(), name)
                     self.host.state(platform, "VERSION", info["VERSION"])
 
-    def _state_masks(self, cards: list[list[Unit]], addresses: list[PciAddress]) -> None:
+    def _state_masks(self, cards: list[list[NodeUnit]], addresses: list[PciAddress]) -> None:
         """A UUID in a mask is this node's own, so the GPU that it names stands for it."""
 
         def named(token: re.Match[str]) -> str:
@@ -213,7 +224,7 @@ class NodeFacts:
             if label not in wanted:
                 continue
             backend, kind = label.partition(":")[0], record["info"].get("TYPE", "device")
-            if cause := _failures(record).get("PCI_ADDRESS"):
+            if cause := _errors_of(record).failures.get("PCI_ADDRESS"):
                 self._silent[backend] = f"{label} does not answer: {cause}"
             elif self.is_narrowed and backend != registry.HOST_BACKEND:
                 continue  # its place is unknown
@@ -233,17 +244,18 @@ class NodeFacts:
                 self.host.state(topic, "devices without an address", sum(n for _, n in own) - cpus)
 
     def _state_device(self, part: Part, record: Record, own: Topic, card_wide: Topic) -> None:
-        info, errors, failures = record["info"], record.get("errors", {}), _failures(record)
+        info, errors = record["info"], _errors_of(record)
+        failures = errors.failures
         is_cpu = info.get("TYPE") == "CPU"
         uses_host_memory = (
             is_cpu or info.get("HOST_UNIFIED_MEMORY") or info.get("IS_INTEGRATED_GPU")
         )
         of_device, of_card = part.facts[own], part.facts[card_wide]
-        of_device |= _unsupported(tuple(errors), tuple(failures), card_wide=False)
-        of_card |= _unsupported(tuple(errors), tuple(failures), card_wide=True)
-        for name, value in info.items():
-            if name in _COMPARED:
-                (of_card if name in _CARD_WIDE else of_device)[name] = _hashable(value)
+        answers, card_answers = once(_sort_answers, info)
+        of_device |= errors.own
+        of_device |= answers
+        of_card |= errors.card_wide
+        of_card |= card_answers
         if is_cpu and own.backend != registry.HOST_BACKEND:
             of_device.pop("MAX_CLOCK_FREQUENCY", None)  # it may be the clock of the moment
         for name in sorted(_MEMORY_SIZES & of_device.keys()) if uses_host_memory else ():
@@ -262,7 +274,7 @@ class NodeFacts:
         cause = f"{short_list(failed, 3)}: {failures[failed[0]]}" if failed else None
         part.state(own, "queries", "fail" if failed else "work", cause)
 
-    def _slot(self, address: PciAddress, units: list[Unit]) -> Slot:
+    def _slot(self, address: PciAddress, units: list[NodeUnit]) -> Slot:
         for gpu in self._kernel:
             if gpu.address == address:
                 return Slot(address, gpu.vendor_id, gpu.device_id, gpu.numa_node)
@@ -273,12 +285,15 @@ class NodeFacts:
     def _mask_may_hide(self, backend: str, gpu: str) -> bool:
         if not (self._is_masked and self._kernel):
             return self._is_masked
+        if self._inventory is None:
+            machine = Machine(lambda section: self._section(section) or (), self._origin.host)
+            self._inventory = Inventory(machine, self._origin.env)
         outcome = self._inventory.prediction.get(backend)
         if outcome is None or outcome.state != "listed":
             return self._origin.adapters[backend].kind == "compute" or outcome is not None
         return gpu not in map(str, self._inventory.predicted_labels(backend).values())
 
-    def _card(self, address: PciAddress, units: list[Unit]) -> Part:
+    def _card(self, address: PciAddress, units: list[NodeUnit]) -> Part:
         part = Part()
         part.state(CARD, "presence", "present")
         kernel = [gpu for gpu in self._kernel if gpu.address == address]
@@ -303,8 +318,8 @@ class NodeFacts:
         in_kernel = len(labels.keys() - {""})
         for unit in units:
             found = labels.setdefault("/?" if unit.is_slice else _suffix(unit.partition), {})
-            for member in unit.members:
-                found.setdefault(member.label.partition(":")[0], member.label)
+            for label in unit.labels:
+                found.setdefault(label.partition(":")[0], label)
         partitions = len(labels.keys() - {""})
         if kernel:
             part.state(CARD, "partitions", in_kernel)

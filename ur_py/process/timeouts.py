@@ -1,0 +1,14 @@
+"""How long a driver may take."""
+
+from ur_py.info.errors import InvalidValueError, quoted
+
+DEFAULT_TIMEOUT = 30
+MAX_TIMEOUT = 86400
+
+
+def check_timeout(seconds: object) -> float:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise InvalidValueError(f"the timeout {quoted(seconds)} is not a number of seconds")
+    if not 0 < seconds <= MAX_TIMEOUT:
+        raise InvalidValueError(f"the timeout {seconds} is not above 0 and at most {MAX_TIMEOUT} s")
+    return float(seconds)
