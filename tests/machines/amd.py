@@ -5,7 +5,7 @@ Besides the fields that tree.py lists, a GPU may have:
 chip            a product in amd_chips.py, which gives the defaults of the other fields
 memory_used     bytes of VRAM in use; `gtt` and `gtt_used` are the same for GTT
 kfd_memory      the size of its memory bank in KFD, by default `memory`
-metrics         {version, activity, energy, throttle} for its `gpu_metrics`, or None for no file
+metrics         the fields of `gpu_metrics()` for that file, or None for no file
 partition_ids   a `unique_id` for each partition's KFD node, as from Linux 6.18
 apu, marketing_name, libdrm   what the rig's libdrm says of it
 """

@@ -6,15 +6,17 @@ Counts and sizes are AMD's published ones. Which sensors a chip has follows amdg
 import struct
 
 GIB = 1 << 30
-HSA_CAP_MEM_EDCSUPPORTED = 1 << 21
+HSA_CAP_MEM_EDCSUPPORTED = 0x00100000
 CAPABILITY_WITHOUT_ECC = 0x2C07A280
 
 # By version of the table in kgd_pp_interface.h: its size, and each field's offset and format.
 METRICS_LAYOUTS = {
     "1.3": (120, {"activity": (16, "H"), "memory_activity": (18, "H"), "energy": (24, "Q"),
-                  "millivolts": (104, "3H"), "throttle": (112, "Q")}),
-    "1.4": (288, {"activity": (12, "H"), "memory_activity": (14, "H"), "energy": (24, "Q")}),
-    "1.5": (360, {"activity": (12, "H"), "memory_activity": (14, "H"), "energy": (88, "Q")}),
+                  "mean_watts": (22, "H"), "millivolts": (104, "3H"), "throttle": (112, "Q")}),
+    "1.4": (288, {"activity": (12, "H"), "memory_activity": (14, "H"), "energy": (24, "Q"),
+                  "watts_now": (10, "H")}),
+    "1.5": (360, {"activity": (12, "H"), "memory_activity": (14, "H"), "energy": (88, "Q"),
+                  "watts_now": (10, "H")}),
     "2.2": (128, {"activity": (28, "H"), "throttle": (120, "Q")}),
     "3.0": (264, {"activity": (42, "H")}),
 }  # fmt: skip
@@ -70,12 +72,12 @@ CHIPS = {
     "mi250x-second-die": _MI250X | {
         "hwmon": _HOT_SPOTS | _CLOCKS | _NO_FAN | dict.fromkeys(_CAPS, 0)
         | {"power1_average": None},
-        "metrics": {"version": "1.3", "energy": 0},
+        "metrics": {"version": "1.3", "energy": 0, "mean_watts": 0},
     },
     "mi300x": {
         "device_id": 0x74A1, "memory": 192 * GIB, "marketing_name": "AMD Instinct MI300X",
         "kfd": _WITH_ECC | {"simd_count": 1216, "array_count": 32, "num_xcc": 8},
-        "hwmon": _HOT_SPOTS | _CLOCKS | _NO_FAN | {"power1_input": 140_000_000}
+        "hwmon": _HOT_SPOTS | _CLOCKS | _NO_FAN | {"power1_input": 140_000_000, "power1_label": "PPT"}
         | dict.fromkeys(("power1_average", "temp1_label", "temp1_input")),
         "metrics": {"version": "1.5", "energy": 1000 << 16},
     },
@@ -97,7 +99,7 @@ CHIPS = {
         "apu": True, "memory": 4 * GIB, "gtt": 96 * GIB, "kfd_memory": 96 * GIB,
         "marketing_name": "Radeon 8060S Graphics", "kfd": _rdna(40, 4), "libdrm": (150, 0xC0),
         "hwmon": _NO_FAN | dict.fromkeys(_CAPS)
-        | {"power1_input": 9_000_000, "power1_average": 9_000_000},
+        | {"power1_label": "PPT", "power1_input": 9_000_000, "power1_average": 9_000_000},
         "metrics": {"version": "3.0"},
     },
 }  # fmt: skip

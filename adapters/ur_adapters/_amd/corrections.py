@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 PAIRS_SINCE = 10  # the major version of the architecture: gfx10 is the first RDNA
 PAIRS_VARIABLE = "GPU_ENABLE_WGP_MODE"
-HSA_CAP_MEM_EDCSUPPORTED = 1 << 21
+HSA_CAP_MEM_EDCSUPPORTED = 1 << 20  # the kernel's kfd_sysfs.h
 ECC_SOURCE = "KFD capability: HSA_CAP_MEM_EDCSUPPORTED"
 MI300A_IDS = (0x74A0, 0x74B4)  # the second is its virtual function
 

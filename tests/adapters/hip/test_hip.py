@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 import pytest
 
 from tests.machines.tree import write_machine
-from tests.rig import ROCM_VERSIONS, on_amd, rocm_root
+from tests.rig import ROCM_VERSIONS, on_amd, rocm_libraries, rocm_root
 from tests.rig.survey import survey
 from tests.support.oracles import DATA, PROJECT, need_module
 from tests.support.run import ask
@@ -81,7 +81,9 @@ def tree(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=ROCM_VERSIONS)
-def report(request, tree):
+def report(request, tmp_path_factory):
+    need_module("rocm.bindings.hip")
+    tree = write_machine({"gpus": [MI300A, MI210]}, tmp_path_factory.mktemp("tree"))
     script = SCRIPT % [name for name, _ in UR_ATTRIBUTES.values()]
     return ask(script, prefix=on_amd(tree, request.param)) | {"rocm": request.param}
 
@@ -100,8 +102,9 @@ def test_the_table_has_every_key_that_ur_asks_the_driver():
 
 
 def test_every_such_key_has_an_answer(report):
-    # The simulated kernel describes no cache, and 0 is not an answer.
-    assert keys_that_ur_asks_the_driver() - set(report["info"][1]) == {"GLOBAL_MEM_CACHE_SIZE"}
+    # The simulated kernel describes caches only to ROCm 7, and 0 is not an answer.
+    missing = set() if report["rocm"] == "7" else {"GLOBAL_MEM_CACHE_SIZE"}
+    assert keys_that_ur_asks_the_driver() - set(report["info"][1]) == missing
     assert report["failed"] == []
 
 
@@ -135,8 +138,9 @@ def test_urs_mistakes_are_not_made(report):
     assert (mi300a["DEVICE_ID"], mi210["DEVICE_ID"]) == (0x74A0, 0x740F)
     assert mi300a["GLOBAL_MEM_FREE"] == (100 << 30) - (1 << 20)  # while device 1 is current
     assert mi300a["MAX_MEM_ALLOC_SIZE"] == 100 << 30
-    assert mi300a["DRIVER_VERSION"] == VERSIONS[report["rocm"]]
-    assert report["platform"] == f"HIP {VERSIONS[report['rocm']]}"
+    in_file_name = (rocm_libraries(report["rocm"]) / "libamdhip64.so").resolve().name
+    version = re.search(r"\.so\.([\d.]+)", in_file_name)[1]
+    assert (mi300a["DRIVER_VERSION"], report["platform"]) == (version, f"HIP {version}")
     assert mi210["MAX_IMAGE_LINEAR_PITCH_EXP"] == 16 * 16384  # bytes, as HIP 7 reports it
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.machines.tree import write_machine
-from tests.rig import ROCM_VERSIONS, on_amd, rocm_root
+from tests.rig import ROCM_VERSIONS, on_amd, rocm_includes
 from tests.rig.survey import survey
 from tests.support.compiler import assert_matches_header
 from tests.support.run import ask
@@ -19,7 +19,7 @@ def test_constants_match_the_headers(rocm):
         "offsetof(hsa_amd_hdp_flush_t, HDP_MEM_FLUSH_CNTL)": 0,
     }
     headers = ["hsa/hsa.h", "hsa/hsa_ext_amd.h"]
-    assert_matches_header(headers, ours, f"-I{rocm_root(rocm)}/include")
+    assert_matches_header(headers, ours, *rocm_includes(rocm))
 
 
 @pytest.mark.parametrize("rocm", ROCM_VERSIONS)
