@@ -7,7 +7,12 @@ from functools import partial
 from ur_adapters._intel.ze_types import Struct
 from ur_adapters.sysman import health_structs as zes
 from ur_adapters.sysman.calls import Device, pci
-from ur_adapters.sysman.structs import MemoryState
+from ur_adapters.sysman.structs import (
+    ZES_FABRIC_PORT_STATUS_DEGRADED,
+    ZES_FABRIC_PORT_STATUS_HEALTHY,
+    MemoryState,
+    PortState,
+)
 from ur_py.info import PciAddress, UnsupportedInfoError, UrError
 from ur_py.kernel.health import HealthTable, Indicator, read_indicators
 from ur_py.kernel.pci import PciFunction
@@ -55,7 +60,7 @@ def _needs_reset(flag: int, name: str, card: Device) -> tuple[int, str]:
 
 
 def _is_up(port: Struct) -> bool:
-    return port.status in (zes.ZES_FABRIC_PORT_STATUS_HEALTHY, zes.ZES_FABRIC_PORT_STATUS_DEGRADED)
+    return port.status in (ZES_FABRIC_PORT_STATUS_HEALTHY, ZES_FABRIC_PORT_STATUS_DEGRADED)
 
 
 def _never_trained(port: Struct) -> bool:
@@ -69,12 +74,12 @@ def _has_failed(port: Struct) -> bool:
 
 
 def _is_degraded(port: Struct) -> bool:
-    return bool(port.status == zes.ZES_FABRIC_PORT_STATUS_DEGRADED)
+    return bool(port.status == ZES_FABRIC_PORT_STATUS_DEGRADED)
 
 
 def _ports(fits: Callable[[Struct], bool], state: str, card: Device) -> tuple[int, str]:
     handles = card.loader.handles("zesDeviceEnumFabricPorts", card.handle)
-    count = sum(fits(card.read("zesFabricPortGetState", zes.PortState, port)) for port in handles)
+    count = sum(fits(card.read("zesFabricPortGetState", PortState, port)) for port in handles)
     return count, f"zesFabricPortGetState: of {len(handles)} Xe Link ports, {count} {state}"
 
 

@@ -10,6 +10,7 @@ from ur_py.checks.doctor.lists import check_lists
 from ur_py.checks.doctor.notes import note_what_is_left_out
 from ur_py.checks.doctor.selector import check_selector
 from ur_py.checks.doctor.survey import Survey
+from ur_py.checks.doctor.unchecked import note_unchecked
 from ur_py.device.origin import Origin
 from ur_py.inventory.observed import MAP_KEYS
 
@@ -34,4 +35,5 @@ def diagnose(origin: Origin, expected: Origin | None = None) -> Diagnosis:
     check_lists(case)
     note_what_is_left_out(case)
     check_selector(case)
+    note_unchecked(case)
     return Diagnosis(case.findings, case.notes)

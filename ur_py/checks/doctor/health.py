@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 from ur_py.checks.doctor.case import Case
-from ur_py.checks.doctor.survey import Card, backends_of, names_of
-from ur_py.device.health import EVERY_CHECK
+from ur_py.checks.doctor.survey import Card
 from ur_py.info import DeviceInfo, ThrottleReason
-from ur_py.info.errors import short_list
 
 HEALTH_KEYS = (
     DeviceInfo.UTILIZATION,
@@ -36,16 +34,6 @@ _VERDICTS = {
     "links_degraded": _Verdict(False, "has {count} link{s} that work{verb} with errors, or slowly"),
     "nonfatal_pcie_errors": _Verdict(False, "has had {count} non-fatal PCIe error{s}"),
 }
-# The checks that are named when they cannot run.
-_TITLES = {
-    "uncorrected_errors": "uncorrected errors",
-    "pending_repairs": "repairs",
-    "recovery_advice": "recovery advice",
-    "hardware_slowdown": "slowdown",
-    "links_down": "GPU links",
-    "link_width": "PCIe width",
-    "fatal_pcie_errors": "PCIe errors",
-}
 
 
 def _judge_counts(case: Case, card: Card) -> None:
@@ -62,17 +50,16 @@ def _judge_counts(case: Case, card: Card) -> None:
             case.notes.append(cause)
 
 
-def _judge_throttling(case: Case, card: Card) -> bool:
-    """Return whether it is known. Holding the power limit is what a busy GPU does."""
-    if (found := card.reading("hardware_slowdown")) and found.value:
-        return True
-    reasons = card.value(DeviceInfo.CURRENT_CLOCK_THROTTLE_REASONS)
-    if reasons and reasons & ThrottleReason.PSU_ALERT and not found:
+def _judge_throttling(case: Case, card: Card) -> None:
+    """Holding the power limit is what a busy GPU does."""
+    found, reasons = card.reading("hardware_slowdown"), card.throttle
+    if not reasons or (found and found.value):
+        return
+    if reasons & ThrottleReason.PSU_ALERT and not found:
         cause = f"{card.name} is slowed down by its power supply (throttle reason PSU_ALERT)"
         case.report(case.remedy(card.vendor, ["hardware_slowdown"]), cause)
-    elif reasons and reasons & ThrottleReason.THERMAL_LIMIT:
+    elif reasons & ThrottleReason.THERMAL_LIMIT:
         case.notes.append(f"{card.name} lowers its clocks to stay within its temperature limit")
-    return bool(found) or reasons is not None
 
 
 def lanes(card: Card, check: str) -> tuple[int, str] | None:
@@ -86,7 +73,7 @@ def _judge_width(case: Case, card: Card) -> None:
     if not now or not most or now[0] >= most[0] or card.is_integrated or card in case.narrow_cards:
         return
     cause = f"{card.name} has a PCIe link of x{now[0]}, where x{most[0]} is possible"
-    busy = card.value(DeviceInfo.UTILIZATION)
+    busy = card.utilization
     if busy is not None and busy >= BUSY_PERCENT:
         evidence = f"{now[1]}; {most[1]}"
         case.report(
@@ -109,46 +96,11 @@ def _judge_slices(case: Case, cards: list[Card]) -> None:
     case.explained_cards.update(empty)
 
 
-def _why_unread(case: Case, card: Card, check: str) -> str:
-    if found := card.indicators(check) or card.indicators(EVERY_CHECK):
-        return min(found, key=lambda each: not each.has_failed).evidence
-    if not (card.kernel_health or card.library_health) and case.survey.health_error:
-        return case.survey.health_error.cause
-    if card.vendor and not card.vendor.kernel_health and not card.library_health:
-        manager = backends_of(card.vendor)[-1]
-        if manager not in card.backends:
-            return f"{manager} does not list it"
-    return "not reported"
-
-
-def _note_unchecked(case: Case, unchecked: dict[Card, list[str]]) -> None:
-    """One line for the whole machine."""
-    cards_by_gap: dict[tuple[str, str], list[Card]] = {}
-    for card, checks in unchecked.items():
-        for check in checks:
-            cards_by_gap.setdefault((check, _why_unread(case, card, check)), []).append(card)
-    titles: dict[tuple[str, tuple[Card, ...]], list[str]] = {}
-    for (check, why), cards in cards_by_gap.items():
-        titles.setdefault((why, tuple(cards)), []).append(_TITLES[check])
-    parts = []
-    for (why, some), names in titles.items():
-        where = f" on {short_list(names_of(some))}" * (len(some) < len(unchecked))
-        parts.append(f"{', '.join(names)}{where} ({why})")
-    if parts:
-        case.notes.append(f"not checked: {'; '.join(parts)}")
-
-
 def check_health(case: Case) -> None:
     cards = [c for c in case.survey.cards if c.vendor and c not in case.explained_cards]
-    unchecked = {}
     for card in cards:
-        if any(gpu.access == "unbound" for gpu in card.in_kernel):
-            continue
-        _judge_counts(case, card)
-        _judge_width(case, card)
-        known = {check for check in _TITLES if card.reading(check)}
-        known |= {"hardware_slowdown"} if _judge_throttling(case, card) else set()
-        if card.is_open:
-            unchecked[card] = [check for check in _TITLES if check not in known]
+        if not any(gpu.access == "unbound" for gpu in card.in_kernel):
+            _judge_counts(case, card)
+            _judge_width(case, card)
+            _judge_throttling(case, card)
     _judge_slices(case, [card for card in cards if card.is_open])
-    _note_unchecked(case, unchecked)

@@ -75,28 +75,43 @@ def _masks_keep_some(case: Case, vendor: registry.Vendor, cards: Sequence[Card])
     return bool(gpus and rule_of(vendor).predict(gpus, case.origin.env)[vendor.runtime].kept)
 
 
-def _check_runtime(
-    case: Case, vendor: registry.Vendor, cards: Sequence[Card], is_contradicted: bool
-) -> bool:
-    """Cards that the management library lists and the runtime does not, with no mask at fault."""
-    runtime, manager = vendor.runtime, backends_of(vendor)[-1]
-    managed = [card for card in cards if manager in card.backends]
-    if not managed or not _is_complete(case, runtime):
+def _managed(vendor: registry.Vendor, cards: Sequence[Card]) -> list[Card]:
+    return [card for card in cards if backends_of(vendor)[-1] in card.backends]
+
+
+def _disagreement(vendor: registry.Vendor, cards: Sequence[Card]) -> str:
+    manager = backends_of(vendor)[-1]
+    return f"{manager} lists {short_list(names_of(cards))}, but {vendor.runtime} does not"
+
+
+def _check_empty_runtime(case: Case, vendor: registry.Vendor, cards: Sequence[Card]) -> bool:
+    """The runtime lists nothing, where the management library has GPUs and no mask is at fault."""
+    runtime, managed = case.origin.adapters[vendor.runtime], _managed(vendor, cards)
+    if not managed or roots(runtime) or not _is_complete(case, runtime.name):
         return False
-    adapter = case.origin.adapters[runtime]
-    if roots(adapter):
-        lacking = [c for c in managed if runtime not in c.backends and not _is_hidden(c, runtime)]
-        # Where only the driver knows its list, as under MIG, it may leave a card out on purpose.
-        is_fault = is_contradicted and not all(card.is_integrated for card in lacking)
-    else:
-        is_fault = is_withheld(adapter) or _masks_keep_some(case, vendor, managed)
-        lacking = managed if is_fault else []
-    cause = f"{manager} lists {short_list(names_of(lacking))}, but {runtime} does not"
-    if lacking and is_fault:
-        case.report(case.remedy(vendor, ["runtime_lists_fewer"]), cause)
-        case.explained_backends.add(runtime)
+    if not (is_withheld(runtime) or _masks_keep_some(case, vendor, managed)):
+        return False
+    case.report(case.remedy(vendor, ["runtime_lists_fewer"]), _disagreement(vendor, managed))
+    case.explained_backends.add(runtime.name)
+    return True
+
+
+def _check_short_runtime(
+    case: Case, vendor: registry.Vendor, cards: Sequence[Card], wrong: Comparison | None
+) -> bool:
+    """The runtime lacks some cards of the management library. `wrong` is a failed prediction."""
+    runtime = vendor.runtime
+    if not roots(case.origin.adapters[runtime]) or not _is_complete(case, runtime):
+        return False
+    if wrong and not set(wrong.listed) < set(wrong.predicted or ()):
+        return False  # it is the order, and so the meaning of a mask, that differs
+    managed = _managed(vendor, cards)
+    lacking = [c for c in managed if runtime not in c.backends and not _is_hidden(c, runtime)]
+    # Where only the driver knows its list, as under MIG, it may leave a card out on purpose.
+    if wrong and not all(card.is_integrated for card in lacking):
+        case.report(case.remedy(vendor, ["runtime_lists_fewer"]), _disagreement(vendor, lacking))
     elif lacking:
-        case.notes.append(cause)
+        case.notes.append(_disagreement(vendor, lacking))
     return bool(lacking)
 
 
@@ -122,7 +137,8 @@ def check_lists(case: Case) -> None:
         is_explained = any(card in case.explained_cards for card in cards)
         cards = [card for card in cards if card.is_open and card not in case.explained_cards]
         is_explained |= _check_unlisted(case, vendor, cards)
-        is_contradicted = any(each.backend == vendor.runtime for each in own)
-        is_explained |= _check_runtime(case, vendor, cards, is_contradicted)
-        for each in () if is_explained else own:
-            _report_contradiction(case, each)
+        is_explained |= _check_empty_runtime(case, vendor, cards)
+        wrong = next((each for each in own if each.backend == vendor.runtime), None)
+        if not (is_explained or _check_short_runtime(case, vendor, cards, wrong)):
+            for each in own:
+                _report_contradiction(case, each)

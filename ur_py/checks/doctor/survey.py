@@ -11,7 +11,7 @@ from ur_py.device.health import health_of
 from ur_py.device.objects import Device, all_devices, parent_of
 from ur_py.device.origin import Origin
 from ur_py.device.query import answer
-from ur_py.info import AdapterError, DeviceInfo, PciAddress
+from ur_py.info import AdapterError, DeviceInfo, PciAddress, ThrottleReason
 from ur_py.inventory.entries import Entry
 from ur_py.inventory.inventory import Inventory
 from ur_py.inventory.observed import observed_entries
@@ -52,6 +52,14 @@ class Card:
         devices = (device for device in self.devices if backend in (None, device.backend))
         values = (answer(device, key).value for device in devices)
         return next((value for value in values if value is not None), None)
+
+    @property
+    def utilization(self) -> float | None:
+        return self.value(DeviceInfo.UTILIZATION)
+
+    @property
+    def throttle(self) -> ThrottleReason | None:
+        return self.value(DeviceInfo.CURRENT_CLOCK_THROTTLE_REASONS)
 
     @cached_property
     def library_health(self) -> dict[Device, tuple[Indicator, ...]]:

@@ -1,0 +1,242 @@
+"""Health. What is a fault follows nvml.h, zes_api.h and the kernel's amdgpu_ras.c and aer.c."""
+
+import os
+
+import pytest
+
+from tests.adapters.level_zero.test_headers import check as check_against_zes_header
+from tests.checks.doctor import diagnosis, findings, save_snapshot
+from tests.machines.tree import write_machine
+from tests.rig import on_amd
+from tests.standins import level_zero
+from tests.standins.cuda import include_flag
+from tests.support.compiler import assert_matches_header, struct_layout
+from tests.support.hosts import ADDRESSES, intel_host, nvidia_gpus, nvidia_host
+from tests.support.oracles import need_module
+from tests.support.run import ask
+from ur_adapters._intel.ze_types import Struct
+from ur_adapters.nvml import health as nvml_health
+from ur_adapters.sysman import health_structs
+
+FIRST, SECOND, THIRD, _ = ADDRESSES
+ASLEEP = {"power/runtime_status": "suspended"}
+SWITCHED = ["switch"] * 18
+
+
+def on_nvidia(root, *gpus):
+    return diagnosis(nvidia_host(root, nvidia_gpus(*gpus)))
+
+
+def about(address, notes):
+    return [note for note in notes if note.startswith(address)]
+
+
+def test_each_nvidia_fault_names_its_gpu_evidence_and_action(tmp_path):
+    gpus = nvidia_gpus(
+        {"uncorrected": 12, "remap_pending": 1, "event_reasons": 0x48},
+        {"remap_failed": 1, "recovery_action": 2, "pcie_width": 4, "busy": 99},
+        {},
+    )
+    env = nvidia_host(tmp_path / "root", gpus)
+    found = findings(env)
+    expected = {
+        "uncorrected-errors": (FIRST, "12 uncorrected errors", "TotalEccErrors", "--gpu-reset"),
+        "repair-pending": (FIRST, "isPending is 1", "may finish"),
+        "hardware-slowdown": (FIRST, "HwThermalSlowdown", "cooling"),
+        "repair-failed": (SECOND, "failureOccurred is 1", "field diagnostic"),
+        "recovery-needed": (SECOND, "RECOVERY_ACTION is 2", "reboot it"),
+        "narrow-link": (SECOND, "x4, where x16", "99% busy", "reseat"),
+    }
+    assert found.keys() == expected.keys()
+    for code, words in expected.items():
+        assert all(word in found[code] for word in words) and THIRD not in found[code]
+    assert findings(None, "--from", save_snapshot(tmp_path / "s.json", env)) == found
+
+
+def test_the_other_signs_of_a_repair(tmp_path):
+    found, _ = on_nvidia(
+        tmp_path,
+        {"channel_repair_pending": 1},
+        {"sram_past_threshold": 1},
+        {"capability": (7, 0), "retirement_pending": 1},
+    )
+    assert FIRST in found["repair-pending"] and THIRD in found["repair-pending"]
+    assert SECOND in found["repair-failed"]
+
+
+def test_what_is_harmless_on_nvidia_is_no_finding(tmp_path):
+    history = {"corrected": 900, "lifetime_uncorrected": 3, "remapped_rows": 4}
+    found, notes = on_nvidia(
+        tmp_path,
+        history | {"recovery_action": 0, "event_reasons": 0x04, "nvlinks": ["down"] * 12},
+        {"pcie_width": 8, "busy": 0, "kernel": {"link": {"idle": True, "width": 8}}},
+        {"pcie_width": 4, "max_pcie_width": 4, "event_reasons": 0x20},
+        {"pcie_width": 0},
+    )
+    assert found == {} and about(FIRST, notes) == []
+    assert ["x8, where x16" in note for note in about(SECOND, notes)] == [True]
+    assert ["temperature" in note for note in about(THIRD, notes)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "down_on"),
+    [
+        ([{"nvlinks": [*SWITCHED[4:], *["down"] * 4]}] * 2, [FIRST, SECOND]),
+        ([{"nvlinks": SWITCHED}, {"nvlinks": ["down"] * 18}], [SECOND]),
+        ([{"nvlinks": SWITCHED}, {"nvlinks": ["down"] * 18, "mig_mode": 1}], []),
+        ([{"nvlinks": [far, far, far, "down"]} for far in (SECOND, FIRST)], [FIRST, SECOND]),
+        # A bridged pair, and a card without a bridge.
+        ([{"nvlinks": [SECOND] * 12}, {"nvlinks": [FIRST] * 12}, {"nvlinks": ["down"] * 12}], []),
+        # Two V100 of a larger board, in a virtual machine.
+        ([{"capability": (7, 0), "nvlinks": [far, far, "down"]} for far in (SECOND, FIRST)], []),
+        (
+            [
+                {"capability": (7, 0), "nvlinks": [SECOND, SECOND, THIRD]},
+                {"capability": (7, 0), "nvlinks": [FIRST, FIRST, "down"]},
+            ],
+            [SECOND],
+        ),
+    ],
+    ids=["dead-switch", "all-down", "mig", "loose-bridge", "no-bridge", "unwired", "unlike"],
+)
+def test_an_nvlink_is_down_only_where_it_should_be_up(tmp_path, gpus, down_on):
+    found, _ = on_nvidia(tmp_path, *gpus)
+    assert list(found) == ["link-down"] * bool(down_on)
+    assert [at for at in ADDRESSES if at in found.get("link-down", "")] == down_on
+
+
+def test_checks_that_cannot_run_are_named_in_one_line(tmp_path):
+    found, notes = on_nvidia(tmp_path, {"ecc_enabled": 0}, {"error_remapping": 999})
+    [line] = [note for note in notes if note.startswith("not checked: ")]
+    assert found == {}
+    assert f"uncorrected errors on {FIRST} (" in line
+    assert f"pending repairs on {SECOND} (nvmlDeviceGetRemappedRows failed with error 999" in line
+
+
+def amd_machine(root, *gpus):
+    need_module("hip")
+    cards = [
+        {"pci": at, "unique_id": f"a{n}", **gpu}
+        for n, (at, gpu) in enumerate(zip(ADDRESSES, gpus, strict=False))
+    ]
+    return write_machine({"gpus": cards}, root)
+
+
+def ras(ue=0, ce=0, de=0, pages=""):
+    lines = [f"0x{n:08x} : 0x00001000 : {flag}" for n, flag in enumerate(pages)]
+    return {
+        "ras/umc_err_count": f"ue: {ue}\nce: {ce}\nde: {de}",
+        "ras/gfx_err_count": "ue: 0\nce: 0",
+        "ras/gpu_vram_bad_pages": "\n".join(lines),
+    }
+
+
+def test_amd_faults_on_real_rocm_and_from_its_snapshot(tmp_path):
+    tree = amd_machine(
+        tmp_path / "root",
+        {"files": ras(ue=12, pages="RP"), "partitions": 2},
+        {"files": ras(pages="F") | {"gpu_busy_percent": 97}, "link": {"width": 4}},
+        {"files": ras(ce=5000, de=1, pages="RR"), "link": {"idle": True}},
+    )
+    found, notes = diagnosis(prefix=on_amd(tree))
+    assert found.keys() == {"uncorrected-errors", "repair-pending", "repair-failed", "narrow-link"}
+    assert found["uncorrected-errors"].count("ue: 12 in ras/umc_err_count") == 1
+    assert SECOND in found["repair-failed"] and SECOND in found["narrow-link"]
+    assert THIRD not in str(found) and len(about(THIRD, notes)) == 1
+    saved = save_snapshot(tmp_path / "s.json", prefix=on_amd(tree))
+    assert diagnosis(None, "--from", saved) == (found, notes)
+
+
+def test_pcie_errors_and_widths_from_the_kernel_alone(tmp_path):
+    fatal = {"aer_dev_fatal": "Undefined 0\nDLP 2\nTOTAL_ERR_FATAL 2"}
+    harmless = {
+        "aer_dev_correctable": "RxErr 70\nTOTAL_ERR_COR 70",
+        "aer_dev_nonfatal": "UnsupReq 1\nTOTAL_ERR_NONFATAL 1",
+        "aer_dev_fatal": "TOTAL_ERR_FATAL 0",
+        "gpu_busy_percent": 100,
+    }
+    narrow_slot = {"pci": "0000:9d:00.0", "link": {"width": 4, "max_width": 4}}
+    tree = amd_machine(
+        tmp_path,
+        {"bridges": [{"pci": "0000:16:00.0", "files": fatal}]},
+        {"files": harmless, "link": {"width": 4}, "bridges": [narrow_slot]},
+        {"files": {"ras/umc_err_count": "Query currently inaccessible"}},
+    )
+    found, notes = diagnosis({"UR_PY_SYSROOT": tree})
+    assert found.keys() == {"pcie-errors", "no-library"}
+    assert "2 fatal PCIe errors (TOTAL_ERR_FATAL in aer_dev_fatal of 0000:16:00.0)" in str(found)
+    assert f"uncorrected errors on {THIRD} (ras/umc_err_count says 'Query" in notes[-1]
+
+
+def test_no_sleeping_gpu_is_read_and_no_counter_is_cleared(tmp_path):
+    files = ras(ue=1) | {"xgmi_error": 1, "aer_dev_fatal": "TOTAL_ERR_FATAL 0"}
+    tree = amd_machine(tmp_path / "amd", {"files": files | ASLEEP}, {"files": files})
+    names = (*files, "current_link_width", "gpu_busy_percent")
+    paths = {(at, n): tree / "sys/bus/pci/devices" / at / n for at in ADDRESSES[:2] for n in names}
+    script = """
+        import sys
+        from ur_py.kernel.machine import Machine
+        opened = []
+        sys.addaudithook(lambda event, args: event == "open" and opened.append(str(args[0])))
+        Machine().health
+        show(opened)
+    """
+    opened = set(map(os.path.realpath, ask(script, {"UR_PY_SYSROOT": tree})))
+    read = {place for place, path in paths.items() if os.path.realpath(path) in opened}
+    assert {at for at, _ in read} == {SECOND} and (SECOND, "xgmi_error") not in read
+    found, notes = diagnosis({"UR_PY_SYSROOT": tree})
+    assert FIRST not in found["uncorrected-errors"] and f"on {FIRST} (it is asleep" in notes[-1]
+    asleep = {"kernel": {"files": ASLEEP}, "fault_ecc_errors": "crash"}
+    assert on_nvidia(tmp_path / "nvidia", asleep)[0] == {}
+
+
+def test_intel_faults_and_what_is_harmless(tmp_path):
+    env = intel_host(tmp_path / "root")
+    first, second = (card["address"] for card in level_zero.TWO_CARDS)
+    harmless = {"CORRECTED": 40, "PROGRAM_FAULTS": 3, "PORTS": "hhdto", "THROTTLE": 1}
+    env |= {f"STANDIN_ZE_1_{name}": value for name, value in harmless.items()}
+    found, notes = diagnosis(env)
+    assert found == {} and len(about(second, notes)) == 2
+    faults = {"UNCORRECTED": 12, "RESET": 3, "PORTS": "hf", "MEMORY_HEALTH": 4, "THROTTLE": 16}
+    env |= {f"STANDIN_ZE_0_{name}": value for name, value in faults.items()}
+    found = findings(env)
+    assert found.keys() == {
+        "uncorrected-errors",
+        "repair-failed",
+        "repair-pending",
+        "recovery-needed",
+        "link-down",
+        "hardware-slowdown",
+    }
+    assert all(text.count(first) == 1 and second not in text for text in found.values())
+    assert "12 uncorrected" in found["uncorrected-errors"]
+    assert findings(None, "--from", save_snapshot(tmp_path / "s.json", env)) == found
+
+
+COUNTS = """
+    from ur_py.inventory.health import uncorrected_errors
+    show([uncorrected_errors(gpu) for gpu in ur_py.get_gpus()])
+"""
+
+
+def test_each_vendors_count_for_the_exporter(tmp_path):
+    gpus = nvidia_gpus({"uncorrected": 12}, {}, {"ecc_enabled": 0})
+    env = nvidia_host(tmp_path / "nvidia", gpus)
+    assert ask(COUNTS, env) == [12, 0, None]
+    tree = amd_machine(tmp_path / "amd", {"files": ras(ue=3)}, {})
+    assert ask(COUNTS, {"UR_PY_SYSROOT": tree}) == [3, None]
+    saved = save_snapshot(tmp_path / "s.json", {"UR_PY_SYSROOT": tree})
+    assert ask(COUNTS, {"UR_PY_SNAPSHOT": saved}) == [3, None]
+    env = intel_host(tmp_path / "intel") | {"STANDIN_ZE_1_UNCORRECTED": 7}
+    assert ask(COUNTS, env | {"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"}) == [0, 7]
+
+
+def test_constants_and_structs_are_the_headers():
+    ours = {name: value for name, value in vars(nvml_health).items() if name.startswith("NVML_")}
+    ours |= {f"nvmlClocksThrottleReason{name}": bit for bit, name in nvml_health.SLOWDOWNS.items()}
+    assert_matches_header(["nvml.h"], ours, include_flag())
+    ours = {name: value for name, value in vars(health_structs).items() if name.startswith("ZES_")}
+    for value in vars(health_structs).values():
+        if isinstance(value, type) and value.__base__ is Struct:
+            ours |= struct_layout(value.__name__, value) | dict([value.STYPE])
+    check_against_zes_header(ours)
