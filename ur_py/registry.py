@@ -45,6 +45,9 @@ class Vendor(NamedTuple):
     kernel_folder: str | None = None
     # Device nodes that lead to its GPUs where no kernel file describes them.
     indirect_nodes: tuple[str, ...] = ()
+    # The node that its runtime opens first. It is indirect too where nothing is in the kernel
+    # folder, or else in the DRM class, as under gVisor.
+    entry_node: str | None = None
     # Takes a Sysroot and returns the CardLinks that its kernel driver knows.
     link_reader: str | None = None
     # A Runtime, which tells whether this process has started the runtime.
@@ -59,6 +62,16 @@ class Vendor(NamedTuple):
     can_reorder: bool = True
     # Takes an address in this process. Returns its GPU's ordinal, "host", or None if it is foreign.
     pointer_reader: str | None = None
+    # What frameworks and users call its runtime. They are suggested from, and never accepted.
+    other_names: tuple[str, ...] = ()
+    # An adapter that lists its runtime's GPUs and needs no extra. By default, the runtime's own.
+    lister: str | None = None
+    # A Monitor, if its management library is safe to load into a program.
+    monitor: str | None = None
+    # Takes a KernelGpu and an environment, and returns the fields of `Gpu` that follow from them.
+    traits: str | None = None
+    # Takes its KernelGpus and an environment. Returns a Finding if a job sees GPUs of other jobs.
+    grant_check: str | None = None
     # An Advice: the causes of its errors and health faults, and their fixes.
     advice: str | None = None
     # A HealthTable that takes a PciFunction: the health that its kernel driver's files show.
@@ -97,7 +110,8 @@ _VENDORS = (
         gpu_reader="ur_adapters._nvidia.kernel:find_gpus",
         kernel_drivers=("nvidia",),
         kernel_folder="/proc/driver/nvidia/gpus",
-        indirect_nodes=(_WSL, "/dev/nvgpu"),  # the second is a Jetson's
+        indirect_nodes=(_WSL, "/dev/nvgpu", "/dev/nvhost-gpu"),  # the last two are a Jetson's
+        entry_node="/dev/nvidiactl",
         runtime_state="ur_adapters._nvidia.runtime:CudaRuntime",
         declared="ur_adapters._nvidia.declared:DECLARED",
         meter="ur_adapters.nvml.meter:NvmlMeter",
@@ -108,6 +122,10 @@ _VENDORS = (
         ),
         advice="ur_adapters._nvidia.causes:ADVICE",
         pointer_reader="ur_adapters._nvidia.pointers:locate",
+        lister="ur_adapters.cuda.lister:CudaLister",
+        monitor="ur_adapters._nvidia.monitor:MONITOR",
+        traits="ur_adapters._nvidia.monitor:traits",
+        grant_check="ur_adapters._nvidia.variables:beyond_grant",
     ),
     Vendor(
         name="amd",
@@ -142,9 +160,13 @@ _VENDORS = (
         kernel_drivers=("amdgpu",),
         kernel_folder="/sys/devices/virtual/kfd",
         indirect_nodes=(_WSL,),
+        entry_node="/dev/kfd",
         link_reader="ur_adapters._amd.xgmi:read_links",
         runtime_state="ur_adapters._amd.runtime:HipRuntime",
         declared="ur_adapters._amd.declared:DECLARED",
+        other_names=("rocm",),
+        lister="ur_adapters.hip.lister:HipLister",
+        traits="ur_adapters._amd.traits:traits",
         meter="ur_adapters._amd.meter:AmdMeter",
         other_variables=("HSA_OVERRIDE_GFX_VERSION",),
         advice="ur_adapters._amd.causes:ADVICE",
@@ -177,7 +199,12 @@ _VENDORS = (
         gpu_reader="ur_adapters._intel.kernel:find_gpus",
         kernel_drivers=("i915", "xe"),
         indirect_nodes=(_WSL,),
+        entry_node="/dev/dri/renderD128",
+        runtime_state="ur_adapters._intel.runtime:LevelZeroRuntime",
         declared="ur_adapters._intel.declared:DECLARED",
+        other_names=("xpu", "ze", "l0", "sycl", "oneapi"),
+        lister="ur_adapters.level_zero.lister:LevelZeroLister",
+        traits="ur_adapters._intel.traits:traits",
         meter="ur_adapters._intel.meter:IntelMeter",
         other_variables=("ZE_ENABLE_ALT_DRIVERS", "ZES_ENABLE_SYSMAN", "NEOReadDebugKeys"),
         can_reorder=False,
@@ -243,6 +270,11 @@ def serves(backend: str, vendor_id: int | None) -> bool:
     """Whether a backend may list the GPUs of a PCI vendor. Any may, if the vendor is unknown."""
     vendor = vendor_of(backend)
     return vendor is None or vendor_id in (None, vendor.pci_id)
+
+
+def other_names() -> dict[str, str]:
+    """The runtime that each of a vendor's names most likely means."""
+    return {name: each.runtime for each in _VENDORS for name in (each.name, *each.other_names)}
 
 
 def vendor_titles() -> str:

@@ -8,18 +8,26 @@ import shlex
 
 from ur_py.cli.options import add_report_options, open_origin
 from ur_py.cli.output import complain, say, say_json
-from ur_py.inventory.visibility import VISIBILITY_KEYS, visibility_in
+from ur_py.inventory.inventory import Inventory
+from ur_py.inventory.names import NAME_KEYS
+from ur_py.inventory.visibility import visibility_in
+from ur_py.masks.exposure import check_mask_style
 
 FAILURE_OUTPUT = "false"  # eval of nothing would succeed, and the job would run on the wrong GPUs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("devices", nargs="+", metavar="DEVICE", help="a label, GPU id or UUID")
+    parser.add_argument(
+        "--mask-style", default="uuid", metavar="STYLE", help="uuid, or index for numbers (uuid)"
+    )
     add_report_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    found = visibility_in(open_origin(args, VISIBILITY_KEYS), args.devices)
+    style = check_mask_style(args.mask_style)
+    inventory = Inventory.of(open_origin(args, NAME_KEYS), checks_modes=True)
+    found, _ = visibility_in(inventory, args.devices, style)
     for warning in found.warnings:
         complain(f"warning: {warning}")
     if args.json:

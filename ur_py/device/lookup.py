@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, TypeGuard
 
 import attrs
 
@@ -13,6 +13,7 @@ from ur_py.device.origin import Origin, default_origin
 from ur_py.device.query import answer
 from ur_py.device.units import IDENTITY_KEYS, Units, units_of
 from ur_py.info import (
+    AdapterError,
     AmbiguousDeviceError,
     DeviceInfo,
     DeviceNotFoundError,
@@ -25,12 +26,57 @@ from ur_py.info.ids import GpuId, Label
 from ur_py.info.values import PADDING
 from ur_py.kernel.sysroot import Sysroot
 
-DeviceLike: TypeAlias = Device | str | PciAddress | Uuid
+
+class GpuLike(Protocol):
+    """What is needed of a `Gpu`, which is of a higher layer, to find it by its identity."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def _host(self) -> str: ...
+    @property
+    def pci_address(self) -> PciAddress | None: ...
+    @property
+    def partition(self) -> int | None: ...
+    @property
+    def uuid(self) -> Uuid | None: ...
+    @property
+    def backend(self) -> str | None: ...
+
+
+DeviceLike: TypeAlias = Device | GpuLike | str | PciAddress | Uuid
 SEARCH_KEYS = (*IDENTITY_KEYS, DeviceInfo.VENDOR_UUID)
 _GPU_ID = r"(?ai)((?:[0-9a-f]+:)+[0-9a-f]+\.[0-9a-f]+)(?:/(\d{1,9}))?"
 
 
-def parse_name(name: object) -> Label | GpuId | Uuid:
+def is_gpu(name: object) -> TypeGuard[GpuLike]:
+    return hasattr(name, "_host") and hasattr(name, "pci_address")
+
+
+def identity_of(gpu: GpuLike, host: str | None = None) -> GpuId | Uuid:
+    """What to look a `Gpu` up by on a host, by default that of the default origin."""
+    own_host = gpu._host  # noqa: SLF001
+    if own_host != (host := host or default_origin().host):
+        cause = f"it is a GPU of {quoted(own_host)}, and this is {quoted(host)}"
+        raise DeviceNotFoundError(cause, device=gpu.id)
+    if gpu.pci_address and gpu.id == str(place := GpuId(gpu.pci_address, gpu.partition)):
+        return place
+    if gpu.uuid is None:
+        raise DeviceNotFoundError("it has neither an address nor a UUID to go by", device=gpu.id)
+    return gpu.uuid
+
+
+def require_same(name: object, uuid: Uuid | None) -> None:
+    """Raise if `name` is a `Gpu`, and the GPU that is in its place now has another UUID."""
+    if is_gpu(name) and name.uuid and uuid and name.uuid != uuid:
+        cause = f"it has been replaced: its UUID was {name.uuid}, and the GPU there has {uuid}"
+        raise DeviceNotFoundError(cause, device=name.id)
+
+
+def parse_name(name: object, host: str | None = None) -> Label | GpuId | Uuid:
+    """`host` is where a `Gpu` must be from."""
+    if is_gpu(name):
+        return identity_of(name, host)
     if isinstance(name, Uuid):
         return name
     if isinstance(name, PciAddress):
@@ -57,8 +103,21 @@ def what_is_listed(adapter: Adapter) -> str:
     return f"{adapter.name} lists {shown}" + (f" ({adapter.reason})" if adapter.reason else "")
 
 
+def _other_runtime(origin: Origin, label: Label) -> str:
+    """A hint for `cuda:0` on an AMD machine, which is what PyTorch calls its GPUs too."""
+    vendor = registry.vendor_of(label.backend)
+    try:
+        present = origin.machine().vendors
+    except AdapterError:
+        return ""
+    if vendor is None or label.backend != vendor.runtime or vendor in present:
+        return ""
+    hints = (f"{each.title}'s is {label._replace(backend=each.runtime)}" for each in present)
+    return f"; the GPUs here are of another vendor: {', and '.join(hints)}" if present else ""
+
+
 def find_label(origin: Origin, label: Label) -> Device:
-    adapter = origin.adapter(label.backend)
+    adapter = origin.adapter(label.backend, f":{label.number}")
     if failure := failure_of(adapter):
         raise failure
     for root in roots(adapter):
@@ -69,7 +128,8 @@ def find_label(origin: Origin, label: Label) -> Device:
             parts = ", ".join(part.label for part in parts_of(root)) or "none"
             cause = f"no such device; the sub-devices of {root.label} are: {parts}"
             raise DeviceNotFoundError(cause, device=str(label))
-    raise DeviceNotFoundError(f"no such device; {what_is_listed(adapter)}", device=str(label))
+    cause = f"no such device; {what_is_listed(adapter)}{_other_runtime(origin, label)}"
+    raise DeviceNotFoundError(cause, device=str(label))
 
 
 def only_one(devices: list[Device], name: object) -> Device:
@@ -125,23 +185,33 @@ def search(origin: Origin, name: GpuId | Uuid, backends: Sequence[str]) -> list[
     raise DeviceNotFoundError(cause, device=str(name))
 
 
+def _backends_for(gpu: GpuLike, backends: Iterable[str]) -> list[str]:
+    """A `Gpu` knows its vendor, so no other vendor's driver need start."""
+    own = registry.vendor_of(gpu.backend or "")
+    return [name for name in backends if own is None or registry.serves(name, own.pci_id)]
+
+
 def find_device(
     origin: Origin, device: DeviceLike, backends: Iterable[str] = registry.COMPUTE_FIRST
 ) -> Device:
     """A GPU id or UUID gives the device of the first of `backends` to list it."""
     if isinstance(device, Device):
         return device
-    name = parse_name(device)
+    name = parse_name(device, origin.host)
     if isinstance(name, Label):
         return find_label(origin, name)
-    return only_one(search(origin, name, list(backends)), name)
+    if is_gpu(device):
+        backends = _backends_for(device, backends)
+    found = only_one(search(origin, name, list(backends)), name)
+    require_same(device, answer(found, DeviceInfo.UUID).value if is_gpu(device) else None)
+    return found
 
 
 def get_device(device: DeviceLike) -> Device:
     """Return one device. For a GPU id or UUID, it is that of the first backend to list the GPU.
 
     Args:
-        device: A `Device`, a label such as "cuda:0", a GPU id, a PCI address or a UUID.
+        device: A `Device`, a `Gpu`, a label such as "cuda:0", a GPU id, a PCI address or a UUID.
 
     Raises:
         DeviceNotFoundError: No such device is listed. The message says what hides it.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ur_py import registry
 from ur_py.adapter.loader import Loader, create_adapter, outside_adapters, process_lock
 from ur_py.device.objects import Adapter
-from ur_py.info.errors import unknown_name
+from ur_py.info.errors import InvalidValueError, quoted, unknown_name
 from ur_py.info.values import PADDING
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ class Origin:
     is_narrowed = False  # a selector left devices out of the snapshot
     # A saved snapshot already holds each physical answer that could be found.
     looks_up_physical_keys = True
+    # How many seconds a driver may take in a child. None for the default.
+    timeout: float | None = None
 
     def __init__(self) -> None:
         self.adapters = {name: Adapter(self, self.make_loader(name)) for name in registry.BACKENDS}
@@ -55,10 +57,14 @@ class Origin:
         for name in outside_adapters():
             self.adapters.setdefault(name, Adapter(self, self.make_loader(name)))
 
-    def adapter(self, backend: str) -> Adapter:
+    def adapter(self, backend: str, suffix: str = "") -> Adapter:
+        """`suffix` is the rest of the label that named it, to complete a suggestion with."""
         name = backend.strip(PADDING).lower() if isinstance(backend, str) else ""
         if name not in self.adapters:
             self.find_outside_adapters()
+        if name not in self.adapters and (meant := registry.other_names().get(name)):
+            hint = f"did you mean {meant}{suffix}?"
+            raise InvalidValueError(f"unknown backend {quoted(backend)}; {hint}")
         if name not in self.adapters:
             raise unknown_name("backend", backend, self.adapters)
         return self.adapters[name]

@@ -6,6 +6,7 @@ from ur_py.device.lookup import (
     DeviceLike,
     find_device,
     find_label,
+    is_gpu,
     match_units,
     only_one,
     parse_name,
@@ -151,7 +152,9 @@ def _translate_name(origin: Origin, name: GpuId | Uuid, target: Adapter) -> Devi
 
 
 def translate_in(origin: Origin, device: DeviceLike, backend: str) -> Device:
-    name = device if isinstance(device, Device) else parse_name(device)
+    if is_gpu(device):  # the kernel's files or a management library say if it is still that GPU
+        find_device(origin, device, registry.KERNEL_FIRST)
+    name = device if isinstance(device, Device) else parse_name(device, origin.host)
     if isinstance(name, Device):
         origin = origin_of(name)
     target = origin.adapter(backend)
@@ -175,7 +178,7 @@ def translate(device: DeviceLike, backend: str) -> Device:
     If that backend lists only whole cards, a partition gives its card.
 
     Args:
-        device: A `Device`, a label such as "cuda:0", a GPU id, a PCI address or a UUID.
+        device: A `Device`, a `Gpu`, a label such as "cuda:0", a GPU id, a PCI address or a UUID.
         backend: Such as "nvml" or "hsa".
 
     Raises:
@@ -199,7 +202,8 @@ def translate(device: DeviceLike, backend: str) -> Device:
         device._translations[found.backend] = found  # noqa: SLF001
     else:
         found = translate_in(default_origin(), device, backend)
-        if len(_by_name) < _MAX_REMEMBERED:
+        # A `Gpu` is equal to the one that replaced it.
+        if len(_by_name) < _MAX_REMEMBERED and not is_gpu(device):
             _by_name[device, backend] = found
     return found
 

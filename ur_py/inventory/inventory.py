@@ -1,6 +1,13 @@
-"""The one place that decides what a backend lists: its driver's answer, or the prediction."""
+"""The one place that decides what a backend lists: the prediction, or in doubt its driver.
 
-from collections.abc import Mapping, Sequence
+    step 1  the kernel's files and the mask rules    here, about 1 ms
+    step 2  the vendor's management library          drivers.py
+    step 3  the runtime's own list, in a child       drivers.py
+
+A plain machine stops at step 1, and imports nothing of the others.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -10,12 +17,15 @@ from ur_py import registry
 from ur_py.info.ids import GpuId, Label
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.machine import Machine
-from ur_py.masks.prediction import predict_outcomes
-from ur_py.masks.rule import Outcome
+from ur_py.masks.prediction import predict_outcomes, predict_vendor
+from ur_py.masks.rule import MaskStyle, Outcome, doubt_of
+from ur_py.registry import Vendor
 
 if TYPE_CHECKING:
     from ur_py.device.objects import Device
     from ur_py.device.origin import Origin
+    from ur_py.inventory.drivers import Drivers
+    from ur_py.masks.exposure import Exposer, Visibility
 
 
 class GpuList(NamedTuple):
@@ -31,29 +41,112 @@ class GpuList(NamedTuple):
     is_predicted: bool = True
 
 
+class Found(NamedTuple):
+    """What a vendor's runtime lists, after as many steps as that took."""
+
+    # As in a `GpuList`. It stays "unknown" only where no runtime is there to ask.
+    state: Literal["listed", "fails", "unknown"]
+    # A GPU that only a driver knows, such as a MIG slice, has a record made from the driver's word.
+    gpus: Sequence[KernelGpu]
+    # Each GPU's number by its id. Level Zero also numbers devices that are no GPUs.
+    numbers: Mapping[str, int]
+    # By a card's id, the tiles that are listed below it.
+    tiles: Mapping[str, Sequence[KernelGpu]]
+    reason: str = ""
+    # Why the list may be wrong. There is one only where no runtime is there to ask.
+    doubt: str = ""
+    is_predicted: bool = True
+
+
+def found_in(outcome: Outcome, records: Mapping[str, KernelGpu]) -> Found:
+    names = outcome.kept if outcome.state == "unknown" else outcome.gpus
+    return Found(
+        outcome.state,
+        [records[name] for name in names],
+        {name: number for number, name in enumerate(outcome.gpus)},
+        {card: [records[tile] for tile in tiles] for card, tiles in outcome.sub_devices.items()},
+        outcome.reason,
+        doubt_of(outcome),
+    )
+
+
+def with_tiles(gpus: Iterable[KernelGpu]) -> list[KernelGpu]:
+    """The records, each followed by a copy for each of its tiles."""
+    return [
+        attrs.evolve(gpu, partition=tile) if tile is not None else gpu
+        for gpu in gpus
+        for tile in (None, *gpu.sub_partitions)
+    ]
+
+
 class Inventory:
     """A machine's GPUs under one environment.
 
-    A prediction needs only `machine` and `env`, and loads no driver. `origin` is where drivers are
-    asked: in this process, in children, or in a snapshot.
+    `prediction` needs only `machine` and `env`. `find` and `expose` also ask a driver, where the
+    prediction is in doubt. `origin` is where the adapters are: in this process, in children, or in
+    a snapshot, which is never probed.
+
+    Args:
+        timeout: How many seconds a driver may take.
+        is_own: The question is about this very process, so a runtime that it has started decides.
+        checks_modes: Ask the management library about a card that may be in MIG mode, which the
+            kernel's files do not show. A rank that starts cannot afford that.
+        loads_monitor: That library may be loaded into this process, and not only into a child.
     """
 
     def __init__(
-        self, machine: Machine, env: Mapping[str, str], origin: "Origin | None" = None
+        self,
+        machine: Machine,
+        env: Mapping[str, str],
+        origin: "Origin | None" = None,
+        timeout: float | None = None,
+        *,
+        is_own: bool = False,
+        checks_modes: bool = False,
+        loads_monitor: bool = False,
     ) -> None:
         self.machine = machine
         self.env = env
         self._origin = origin
+        self.timeout = timeout or (origin.timeout if origin else None)
+        self.is_own = is_own
+        self.checks_modes = checks_modes
+        self.loads_monitor = loads_monitor
+        self._found: dict[Vendor, Found] = {}
+        self._doubts: dict[Vendor, bool] = {}
+        self._exposers: dict[MaskStyle, Exposer] = {}
 
     @classmethod
-    def of(cls, origin: "Origin") -> "Inventory":
+    def of(cls, origin: "Origin", **options: bool) -> "Inventory":
         """The origin's GPUs, under the masks that its drivers see."""
-        return cls(origin.machine(), origin.env, origin)
+        return cls(origin.machine(), origin.env, origin, **options)
+
+    @classmethod
+    def of_this_process(cls, origin: "Origin | None" = None, **options: bool) -> "Inventory":
+        """The GPUs that this process sees. Without an origin, they are this machine's."""
+        machine = origin.machine() if origin else Machine()
+        env = origin.env if origin else registry.mask_environment()
+        return cls(machine, env, origin, is_own=True, **options)
 
     @property
     def origin(self) -> "Origin":
-        assert self._origin is not None, "this inventory was made only to predict"
+        assert self._origin is not None, "this inventory has no adapters"
         return self._origin
+
+    @property
+    def saved(self) -> "Origin | None":
+        """The snapshot that it describes, if it was given one."""
+        return self._origin if self.machine.is_saved else None
+
+    @property
+    def has_isolated_adapters(self) -> bool:
+        """Whether to ask an adapter loads no driver into this process."""
+        return self._origin is not None and (self.machine.is_saved or bool(self._origin.timeout))
+
+    @cached_property
+    def vendors(self) -> list[Vendor]:
+        """Those that may have a GPU here."""
+        return self.machine.possible_vendors
 
     @cached_property
     def prediction(self) -> dict[str, Outcome]:
@@ -63,11 +156,11 @@ class Inventory:
     @cached_property
     def kernel_records(self) -> dict[GpuId, KernelGpu]:
         """The kernel's GPUs. Each tile has a copy of its card's record."""
-        records = {GpuId(gpu.address, gpu.partition): gpu for gpu in self.machine.gpus}
-        for card in self.machine.gpus:
-            for tile in card.sub_partitions:
-                records[GpuId(card.address, tile)] = attrs.evolve(card, partition=tile)
-        return records
+        return {GpuId(gpu.address, gpu.partition): gpu for gpu in with_tiles(self.machine.gpus)}
+
+    @cached_property
+    def records_by_id(self) -> dict[str, KernelGpu]:
+        return {record.id: record for record in self.kernel_records.values()}
 
     @cached_property
     def _ids(self) -> dict[str, GpuId]:
@@ -108,20 +201,95 @@ class Inventory:
         """What the driver lists, or the prediction where the backend is not ready."""
         return self.observed(backend) if self.has_driver(backend) else self.predicted(backend)
 
-    def missing_labels(self, backend: str) -> dict[Label, GpuId]:
-        """The predicted labels of a backend that is not ready. A ready one has its own.
+    @cached_property
+    def drivers(self) -> "Drivers":
+        from ur_py.inventory.drivers import Drivers
 
-        A launcher's host may lack the library or the binding that the job brings with it.
+        return Drivers(self)
+
+    def outcome(self, vendor: Vendor) -> Outcome:
+        """The prediction for a vendor's runtime, also if the vendor has no GPU here."""
+        known = self.prediction.get(vendor.runtime)
+        return known or predict_vendor(self.machine, vendor, self.env)[vendor.runtime]
+
+    def _may_ask(self, vendor: Vendor) -> bool:
+        return bool(self.is_own or (self.checks_modes and vendor.monitor))
+
+    def find_each(self, vendors: Sequence[Vendor]) -> list[Found]:
+        """What each vendor's runtime lists. Those that must be asked are asked side by side.
+
+        Raises:
+            AdapterError: A driver that had to be asked failed, crashed or ran out of time.
         """
-        return {} if self.has_driver(backend) else self.predicted_labels(backend)
+        self.prefetch(vendors)
+        return [self.find(vendor) for vendor in vendors]
 
-    def for_this_program(self, vendor: registry.Vendor) -> GpuList:
-        """What the vendor's runtime gives this process.
+    def prefetch(self, vendors: Sequence[Vendor]) -> None:
+        """Say whose GPUs are about to be found."""
+        if len(doubtful := [vendor for vendor in vendors if doubt_of(self.outcome(vendor))]) > 1:
+            self.drivers.prefetch(doubtful)
 
-        The runtime is started only if the prediction cannot tell, because starting it fixes its
-        masks and breaks a later fork.
+    def find(self, vendor: Vendor) -> Found:
+        """What the vendor's runtime lists: the prediction, or in doubt the driver's own word."""
+        if vendor not in self._found:
+            outcome = self.outcome(vendor)
+            if doubt_of(outcome) or self._may_ask(vendor):
+                self._found[vendor] = self.drivers.find(vendor)
+            else:
+                self._found[vendor] = found_in(outcome, self.records_by_id)
+        return self._found[vendor]
+
+    def has_doubt(self, vendor: Vendor) -> bool:
+        """Whether the kernel's files leave doubt about its GPUs, with today's masks or without."""
+        if vendor not in self._doubts:
+            unmasked = predict_vendor(self.machine, vendor, without_masks(self.env))
+            outcomes = unmasked[vendor.runtime], self.outcome(vendor)
+            self._doubts[vendor] = any(map(doubt_of, outcomes))
+        return self._doubts[vendor]
+
+    def is_plain(self, vendor: Vendor) -> bool:
+        """Whether step 1 is all that it takes for this vendor."""
+        return vendor in self.vendors and not (self._may_ask(vendor) or self.has_doubt(vendor))
+
+    def expose_each(
+        self, shares: Sequence[Sequence[KernelGpu]], mask_style: MaskStyle = "uuid"
+    ) -> "list[Visibility]":
+        """For each list of GPUs, the variables under which a child sees exactly those.
+
+        Raises:
+            UrError: No values would show one of the lists, or the driver contradicts them.
         """
-        predicted = self.predicted(vendor.runtime)
-        if predicted.state == "unknown" or registry.resolve(vendor.runtime_state)().has_started():
-            return self.listed(vendor.runtime)
-        return predicted
+        from ur_py.masks.exposure import Exposer
+
+        named = {registry.VENDORS[gpu.vendor_id] for share in shares for gpu in share}
+        if not all(map(self.is_plain, named)):
+            from ur_py.inventory.checked_masks import expose_checked
+
+            return expose_checked(self, shares, mask_style)
+        if mask_style not in self._exposers:
+            gpus = {vendor: self.machine.gpus_of(vendor) for vendor in self.vendors}
+            self._exposers[mask_style] = Exposer(gpus, self.env, mask_style)
+        return [self._exposers[mask_style](share) for share in shares]
+
+    def expose(self, gpus: Sequence[KernelGpu], mask_style: MaskStyle = "uuid") -> "Visibility":
+        return self.expose_each([gpus], mask_style)[0]
+
+    def indices_under(self, gpu: KernelGpu, env: Mapping[str, str]) -> dict[str, int]:
+        """A GPU's index in each backend where that is known, under variables that show it first."""
+        vendor = registry.VENDORS[gpu.vendor_id]
+        if self.is_plain(vendor):
+            outcomes = predict_outcomes(self.machine, env)
+        else:
+            outcomes = self.drivers.outcomes(vendor, env)
+        indices = {
+            backend: outcome.gpus.index(gpu.id)
+            for backend, outcome in outcomes.items()
+            if backend in registry.BACKENDS and gpu.id in outcome.gpus and not doubt_of(outcome)
+        }
+        return {vendor.runtime: 0} | indices if vendor.can_reorder else indices
+
+
+def without_masks(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that change what a runtime lists, less the masks."""
+    others = (name for vendor in registry.VENDORS.values() for name in vendor.other_variables)
+    return {name: env[name] for name in others if name in env}

@@ -1,24 +1,23 @@
 """`predict` and `visibility_env`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+
+import attrs
 
 from ur_py import registry
-from ur_py.device.lookup import SEARCH_KEYS, DeviceLike, find_label, only_one, parse_name
+from ur_py.device.lookup import DeviceLike
 from ur_py.device.objects import Device, origin_of
-from ur_py.device.origin import Origin, default_origin
-from ur_py.device.query import answer
-from ur_py.device.translation import find_gpu, joined_unit
-from ur_py.device.units import units_of
-from ur_py.info import DeviceInfo, DeviceNotFoundError, InvalidValueError, PciAddress, Uuid
-from ur_py.info.errors import quoted
-from ur_py.info.ids import GpuId, Label
+from ur_py.device.origin import default_origin
+from ur_py.info import InvalidValueError
+from ur_py.info.errors import quoted, short_list
 from ur_py.inventory.inventory import Inventory
-from ur_py.masks.exposure import Visibility, expose
-from ur_py.masks.prediction import predict_outcomes
-from ur_py.masks.rule import Outcome
-
-VISIBILITY_KEYS = (*SEARCH_KEYS, DeviceInfo.VENDOR_ID)
+from ur_py.inventory.names import find_record
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.exposure import Visibility, check_mask_style
+from ur_py.masks.prediction import checked_environment, predict_outcomes
+from ur_py.masks.rule import MaskStyle, Outcome
+from ur_py.masks.text import setting
 
 
 def predict(env: Mapping[str, str] | None = None) -> dict[str, Outcome]:
@@ -35,75 +34,78 @@ def predict(env: Mapping[str, str] | None = None) -> dict[str, Outcome]:
         >>> predict({"HIP_VISIBLE_DEVICES": "1"})["hip"].gpus
         ('0001:02:00.0',)
     """
-    env = os.environ if env is None else env
-    if not isinstance(env, Mapping):
-        raise InvalidValueError(f"an environment is a mapping, not {quoted(env)}")
-    for name in registry.ALL_MASK_VARIABLES:
-        if not isinstance(env.get(name, ""), str):
-            raise InvalidValueError(f"{name} must be text, not {quoted(env[name])}")
+    env = os.environ if env is None else checked_environment(env)
     return predict_outcomes(default_origin().machine(), env, every_vendor=True)
 
 
-def _resolve(inventory: Inventory, wanted: DeviceLike) -> Device:
-    if isinstance(wanted, Device):
-        return wanted
-    name = parse_name(wanted)
-    if isinstance(name, Label):
-        predicted = inventory.missing_labels(name.backend)
-        if name not in predicted:
-            return find_label(inventory.origin, name)
-        name = predicted[name]
-    return only_one(find_gpu(inventory.origin, name), name)
+def _allocation_warnings(inventory: Inventory, gpus: Sequence[KernelGpu]) -> list[str]:
+    """The inherited masks are often what a scheduler has granted."""
+    warnings = []
+    for vendor in inventory.vendors:
+        own = [gpu for gpu in gpus if gpu.vendor_id == vendor.pci_id]
+        if not own or not any(name in inventory.env for name in registry.ALL_MASK_VARIABLES):
+            continue
+        found = inventory.find(vendor) if inventory.outcome(vendor).state != "fails" else None
+        if found is None or found.state != "listed":
+            continue
+        shown = {gpu.id for gpu in found.gpus} | {str(gpu.address) for gpu in found.gpus}
+        shown |= {tile.id for tiles in found.tiles.values() for tile in tiles}
+        if outside := [gpu.id for gpu in own if gpu.id not in shown]:
+            names = (name for name in registry.ALL_MASK_VARIABLES if name in inventory.env)
+            masks = " ".join(setting(name, inventory.env[name]) for name in names)
+            warnings.append(
+                f"{short_list(outside)}: hidden by the inherited {masks}, "
+                "so it may be outside this job's allocation"
+            )
+    return warnings
 
 
-def _gpu_of(device: Device) -> tuple[int, GpuId, str | None]:
-    """Its vendor, GPU id and VENDOR_UUID."""
-    vendor = answer(device, DeviceInfo.VENDOR_ID).value
-    unit = joined_unit(units_of(origin_of(device), [device.backend]), device)
-    if unit.address is None:
-        unit = joined_unit(
-            units_of(origin_of(device), [device.backend, registry.KERNEL_BACKEND]), device
-        )
-    if vendor not in registry.VENDORS or unit.address is None:
-        cause = (
-            f"it is not an {registry.vendor_titles()} GPU with a known PCI address, "
-            "so no mask names it"
-        )
-        raise DeviceNotFoundError(cause, device=device.label)
-    vendor_uuid = answer(device, DeviceInfo.VENDOR_UUID).value
-    return vendor, unit.id or GpuId(unit.address, f"?{vendor_uuid}"), vendor_uuid
-
-
-def visibility_in(origin: Origin, devices: Iterable[DeviceLike]) -> Visibility:
-    inventory = Inventory.of(origin)
-    chosen: dict[int, dict[str, str | None]] = {}
+def visibility_in(
+    inventory: Inventory, devices: Iterable[DeviceLike], mask_style: MaskStyle
+) -> tuple[Visibility, list[KernelGpu]]:
+    """The variables that show only these devices, and the devices' records."""
+    chosen: dict[str, KernelGpu] = {}
     for wanted in devices:
-        vendor, name, vendor_uuid = _gpu_of(_resolve(inventory, wanted))
-        if str(name) in chosen.setdefault(vendor, {}):
-            raise InvalidValueError(f"{quoted(str(wanted))} names {name} a second time")
-        chosen[vendor][str(name)] = vendor_uuid
-    return expose(inventory.machine, chosen, inventory.env)
+        gpu = find_record(inventory, wanted)
+        if gpu.id in chosen:
+            raise InvalidValueError(f"{quoted(str(wanted))} names {gpu.id} a second time")
+        chosen[gpu.id] = gpu
+    gpus = list(chosen.values())
+    masks = inventory.expose(gpus, mask_style)
+    warnings = (*masks.warnings, *_allocation_warnings(inventory, gpus))
+    return attrs.evolve(masks, warnings=warnings), gpus
 
 
-def visibility_env(devices: Iterable[DeviceLike] | DeviceLike) -> Visibility:
+def as_list(devices: Iterable[DeviceLike] | DeviceLike) -> list[DeviceLike]:
+    is_one = isinstance(devices, str) or not isinstance(devices, Iterable)
+    return [devices] if is_one else list(devices)  # type: ignore[list-item, arg-type]
+
+
+def visibility_env(
+    devices: Iterable[DeviceLike] | DeviceLike, *, mask_style: str = "uuid"
+) -> Visibility:
     """Return the variables to set and unset so that a child sees exactly these GPUs, in this order.
+
+    It starts no runtime in this process, so the variables can also be applied to it.
 
     Args:
         devices: One or several of what `get_device` takes. An empty list hides every GPU.
+        mask_style: "uuid", or "index" for the plain numbers that Ray, vLLM and others parse.
+            On AMD, "index" confines HIP, but not a program that uses HSA or OpenCL directly.
 
     Raises:
         DeviceNotFoundError: No such device is listed. The message says what hides it.
         AmbiguousDeviceError: Several devices fit, such as the partitions of one card.
         AdapterError: A driver that is needed does not work.
-        InvalidValueError: A name is malformed or unknown.
+        InvalidValueError: A name or the style is malformed or unknown.
 
     Example:
         >>> subprocess.run(["./train"], env=visibility_env(["hip:2"]).apply(os.environ))
     """
-    if isinstance(devices, str | Device | PciAddress | Uuid) or not isinstance(devices, Iterable):
-        devices = [devices]
-    devices = list(devices)
+    style, devices = check_mask_style(mask_style), as_list(devices)
     origins = {origin_of(device) for device in devices if isinstance(device, Device)}
     if len({origin.host for origin in origins}) > 1:
         raise InvalidValueError("the devices are on different hosts")
-    return visibility_in(origins.pop() if origins else default_origin(), devices)
+    origin = origins.pop() if origins else default_origin()
+    inventory = Inventory.of_this_process(origin, loads_monitor=True)
+    return visibility_in(inventory, devices, style)[0]

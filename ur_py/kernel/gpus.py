@@ -14,8 +14,9 @@ from ur_py.info.cpulist import CpuSet
 from ur_py.info.errors import quoted
 from ur_py.info.ids import GpuId
 from ur_py.kernel.pci import PciFunction, gpu_candidates
-from ur_py.kernel.sysroot import Sysroot
+from ur_py.kernel.sysroot import Sysroot, raise_if_exhausted
 
+DRM_CLASS = "/sys/class/drm"
 # A `KernelGpu.access` other than "open", with its cause.
 Refusal = tuple[Literal["hidden", "denied", "unbound", "lost"], str]
 
@@ -84,6 +85,7 @@ def node_refusal(sysroot: Sysroot, node: str) -> Refusal | None:
         if not (is_device and os.access(path, os.R_OK | os.W_OK)):
             os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
     except OSError as error:
+        raise_if_exhausted(error)
         if error.errno == errno.EPERM:
             return cgroup_refusal(node)
         if error.errno == errno.EACCES:
@@ -241,5 +243,9 @@ def read_gpus(sysroot: Sysroot) -> tuple[KernelGpu, ...]:
 
 def read_indirect_nodes(sysroot: Sysroot) -> tuple[str, ...]:
     """The device nodes that lead to GPUs which no kernel file describes, as under WSL2."""
-    nodes = (node for vendor in registry.VENDORS.values() for node in vendor.indirect_nodes)
+    nodes: list[str] = []
+    for vendor in registry.VENDORS.values():
+        nodes += vendor.indirect_nodes
+        if vendor.entry_node and not sysroot.names(vendor.kernel_folder or DRM_CLASS):
+            nodes.append(vendor.entry_node)
     return tuple(filter(sysroot.exists, dict.fromkeys(nodes)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ur_py import registry
 from ur_py.kernel.gpus import KernelGpu
-from ur_py.kernel.sysroot import Sysroot
+from ur_py.kernel.sysroot import Sysroot, raise_if_exhausted
 
 if TYPE_CHECKING:
     from ur_py.kernel.health import CardHealth
@@ -31,7 +31,11 @@ GPU_SECTIONS: tuple[Section, ...] = ("gpus", "gateways")
 
 def read_section(section: Section) -> Any:
     """Read one section from this machine's files, now."""
-    return registry.resolve(READERS[section])(Sysroot.from_environment())
+    try:
+        return registry.resolve(READERS[section])(Sysroot.from_environment())
+    except OSError as error:  # an import needs a descriptor too
+        raise_if_exhausted(error)
+        raise
 
 
 class Machine:
@@ -84,6 +88,17 @@ class Machine:
 
     def gpus_of(self, vendor: registry.Vendor) -> list[KernelGpu]:
         return [gpu for gpu in self.gpus if gpu.vendor_id == vendor.pci_id]
+
+    def indirect_node(self, vendor: registry.Vendor) -> str | None:
+        """A node that may lead to GPUs of this vendor which no kernel file describes."""
+        nodes = (*vendor.indirect_nodes, vendor.entry_node)
+        return next((node for node in self.indirect_nodes if node in nodes), None)
+
+    @property
+    def possible_vendors(self) -> list[registry.Vendor]:
+        """`vendors`, and those whose GPUs may be behind an indirect node."""
+        present = self.vendors
+        return [v for v in registry.VENDORS.values() if v in present or self.indirect_node(v)]
 
     @property
     def vendors(self) -> list[registry.Vendor]:

@@ -17,7 +17,7 @@ _PAGE = 1 << 16  # a driver's text file holds at most one page, and no page is l
 
 def whole_lines(sysroot: Sysroot, path: str) -> str:
     """A driver's text file, less a last line that has been cut off. It may raise OSError."""
-    descriptor = os.open(sysroot.prefix + path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = sysroot.open(path)
     try:
         text = os.read(descriptor, _PAGE).decode(errors="replace")
     finally:
@@ -97,15 +97,18 @@ class PciFunction:
         rate, unit, _ = (self.text(file) or "").partition(" GT/s")
         return _GENERATIONS.get(rate.removesuffix(".0")) if unit else None
 
+    def is_asleep(self) -> bool:
+        return self.text("power/runtime_status") == "suspended"
+
     def is_lost(self) -> bool:
         """Whether its revision and class read as all ones, which lspci shows as `rev ff`.
 
         The vendor id would not do: it is all ones on every SR-IOV virtual function.
         """
-        if self.text("power/runtime_status") == "suspended":
+        if self.is_asleep():
             return False  # reading its configuration space would wake it
         try:
-            with open(f"{self.sysroot.prefix}{self.path}/config", "rb", buffering=0) as config:
+            with open(self.sysroot.open(f"{self.path}/config"), "rb", buffering=0) as config:
                 return config.read(12)[8:] == b"\xff" * 4
         except OSError:
             return False
@@ -114,7 +117,7 @@ class PciFunction:
 def gpu_candidates(sysroot: Sysroot) -> dict[int | None, list[PciFunction]]:
     """By vendor, the display controllers and accelerators, and functions of unreadable class."""
     found: dict[int | None, list[PciFunction]] = {}
-    for name in sysroot.names(DEVICES):
+    for name in sysroot.required_names(DEVICES):
         function = PciFunction(sysroot, name)
         if function.base_class() in (DISPLAY_CLASS, ACCELERATOR_CLASS, None) and parse_address(
             name

@@ -1,12 +1,23 @@
 """What a vendor's mask rule is: pure functions from kernel facts and variables to device lists."""
 
-from collections.abc import Mapping, Sequence
-from typing import Literal, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Protocol
 
 import attrs
 
 from ur_py import registry
 from ur_py.kernel.gpus import KernelGpu
+
+MaskStyle = Literal["uuid", "index"]
+# Decides each of a vendor's variables (None unsets it), so that only the chosen GPUs show.
+#
+# The first argument maps GPU ids, in the order wanted, to the `VENDOR_UUID` that a driver gave, if
+# any; it may be empty. The second is what the vendors before this one have set. It also returns
+# warnings about what the vendor cannot do, and raises a `UrError` where no values would do.
+Expose = Callable[
+    [Mapping[str, str | None], Mapping[str, str | None]],
+    tuple[Mapping[str, str | None], Sequence[str]],
+]
 
 
 @attrs.frozen
@@ -40,6 +51,29 @@ class Outcome:
     hidden: Mapping[str, str] = attrs.field(factory=dict)
     sub_devices: Mapping[str, tuple[str, ...]] = attrs.field(factory=dict)
     notes: tuple[str, ...] = ()
+    # Why the driver may list something else, although the state is not "unknown".
+    _doubt: str = attrs.field(default="", kw_only=True, eq=False, repr=False)
+
+
+def _restore(outcome: Outcome, state: Any) -> None:
+    """Older pickles lack `_doubt`, and attrs before 22.2 wrote the values without their names."""
+    names = [field.name for field in attrs.fields(Outcome)]
+    values = state if isinstance(state, dict) else dict(zip(names, state, strict=False))
+    for name, value in ({"_doubt": ""} | values).items():
+        object.__setattr__(outcome, name, value)
+
+
+Outcome.__setstate__ = _restore  # type: ignore[attr-defined]
+
+
+def doubt_of(outcome: Outcome) -> str:
+    """Why only the driver can tell what the backend lists. Empty where the prediction is sure."""
+    return outcome.reason if outcome.state == "unknown" else outcome._doubt  # noqa: SLF001
+
+
+def with_doubt(outcome: Outcome, doubt: str) -> Outcome:
+    """The same outcome, marked as one that the driver may contradict if there is a `doubt`."""
+    return attrs.evolve(outcome, doubt=doubt) if doubt and not doubt_of(outcome) else outcome
 
 
 class MaskRule(Protocol):
@@ -54,20 +88,10 @@ class MaskRule(Protocol):
     def findings(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Sequence[Finding]:
         """What is wrong with the mask variables. A mask that does as it says has no finding."""
 
-    def expose(
-        self,
-        gpus: Sequence[KernelGpu],
-        chosen: Mapping[str, str | None],
-        env: Mapping[str, str],
-        decided: Mapping[str, str | None],
-    ) -> tuple[Mapping[str, str | None], Sequence[str]]:
-        """Decide each of the vendor's variables (None unsets it), so that only `chosen` show.
-
-        `chosen` maps GPU ids, in the order wanted, to the `VENDOR_UUID` that a driver gave, if
-        any; it may be empty. `env` is the caller's, and `decided` is what the vendors before this
-        one set. Also return warnings about what the vendor cannot do. Raise a `UrError` where no
-        values would show exactly these GPUs.
-        """
+    def exposer(
+        self, gpus: Sequence[KernelGpu], env: Mapping[str, str], style: MaskStyle
+    ) -> Expose:
+        """Prepare to write masks in place of those in `env`. A plan then writes one for each rank."""
 
 
 def rule_of(vendor: registry.Vendor) -> MaskRule:

@@ -1,15 +1,14 @@
 """The GPUs that the inherited masks and permissions leave for ranks to share out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from ur_py import registry
 from ur_py.info import AdapterError, DeviceNotFoundError, UrError
-from ur_py.info.ids import GpuId
-from ur_py.inventory.inventory import GpuList, Inventory
+from ur_py.inventory.inventory import Inventory, without_masks
 from ur_py.kernel.gpus import KernelGpu
-from ur_py.masks.rule import rule_of
+from ur_py.masks.rule import doubt_of, rule_of
 from ur_py.registry import Vendor
 
 
@@ -17,10 +16,13 @@ class Visible:
     """One vendor's GPUs in its runtime's order, or else the tokens of a mask that is unresolved."""
 
     def __init__(self, vendor: Vendor, runtime: str) -> None:
+        self.vendor = vendor
         self.runtime = runtime
         self.variable = vendor.mask_variables[0]
         self.gpus: list[KernelGpu] = []
         self.tokens: list[str] = []
+        # By a card's id, the tiles that its runtime lists below it.
+        self.tiles: Mapping[str, Sequence[KernelGpu]] = {}
         # Why the tokens are unresolved, or why there is no GPU.
         self.reason = ""
         self.fails = False
@@ -37,11 +39,14 @@ class Visible:
     def is_discrete(self) -> bool:
         return bool(self.tokens) or not all(gpu.is_integrated for gpu in self.gpus)
 
-
-def _usable(inventory: Inventory, listed: GpuList) -> list[KernelGpu]:
-    """A lost GPU keeps its index, but is of no use."""
-    records = (inventory.kernel_records[gpu] for gpu in listed.members if isinstance(gpu, GpuId))
-    return [record for record in records if record.access == "open"]
+    def as_tiles(self) -> "Visible":
+        """The same with each card's tiles in place of the card, for when ranks outnumber cards."""
+        if not self.tiles:
+            return self
+        split = Visible(self.vendor, self.runtime)
+        vars(split).update(vars(self), tiles={}, is_numbered=False)
+        split.gpus = [tile for gpu in self.gpus for tile in self.tiles.get(gpu.id, [gpu])]
+        return split
 
 
 def _tokens(inventory: Inventory, vendor: Vendor) -> list[str]:
@@ -57,16 +62,17 @@ def _tokens(inventory: Inventory, vendor: Vendor) -> list[str]:
     return list(dict.fromkeys(takewhile(may_count, tokens)))
 
 
-def _despite_doubt(found: Visible, inventory: Inventory, vendor: Vendor, listed: GpuList) -> None:
+def _despite_doubt(found: Visible, inventory: Inventory, vendor: Vendor) -> None:
     """The order may be unknown although the set is not, and a mask of UUIDs needs no order."""
-    refusals, own = [], inventory.machine.gpus_of(vendor)
-    for gpu in _usable(inventory, listed):
+    expose = rule_of(vendor).exposer(inventory.machine.gpus_of(vendor), inventory.env, "uuid")
+    refusals, usable = [], []
+    for gpu in found.gpus:
         try:
-            rule_of(vendor).expose(own, {gpu.id: None}, inventory.env, {})
-            found.gpus.append(gpu)
+            expose({gpu.id: gpu.vendor_uuid}, {})
+            usable.append(gpu)
         except UrError as error:
             refusals.append(f"{error}, in {found.variable}")
-    tokens = _tokens(inventory, vendor)
+    tokens, found.gpus = _tokens(inventory, vendor), usable
     if len(tokens) > len(found.gpus):
         found.gpus, found.tokens = [], tokens
     elif refusals:
@@ -74,26 +80,77 @@ def _despite_doubt(found: Visible, inventory: Inventory, vendor: Vendor, listed:
         found.warnings += [f"no rank gets {refusal}" for refusal in refusals]
 
 
+def _follow_drivers(found: Visible, inventory: Inventory, vendor: Vendor) -> None:
+    """Add what the drivers have told beyond the runtime's list."""
+    known = inventory.drivers.known(vendor)
+    unusable = {name: gpu.access_cause for name, gpu in known.items() if gpu.access != "open"}
+    dropped = [gpu.id for gpu in inventory.machine.gpus_of(vendor) if gpu.access == "open"]
+    refusals = [f"{name}: {unusable[name]}" for name in dropped if name in unusable]
+    found.warnings += [f"no rank gets {refusal}" for refusal in refusals]
+    found.gpus = [gpu for gpu in found.gpus if gpu.id not in unusable]
+    if refusals and not found.gpus:
+        found.reason = refusals[0]
+    # Before driver R570 a process sees only one MIG slice, but each rank can have its own.
+    mask = inventory.env.get(found.variable)
+    listed = {gpu.id for gpu in found.gpus}
+    slices = [gpu for gpu in known.values() if "mig_slices" in gpu.facts and "/" in gpu.id]
+    named = [gpu for gpu in slices if mask is None or gpu.vendor_uuid in mask.split(",")]
+    if listed and (others := [gpu for gpu in named if gpu.id not in listed]):
+        found.gpus, found.sees_others = [*found.gpus, *others], True
+
+
 def visible_of_vendor(inventory: Inventory, vendor: Vendor) -> Visible:
-    listed = inventory.predicted(vendor.runtime)
+    listed = inventory.find(vendor)
     found = Visible(vendor, vendor.runtime)
     found.reason = listed.reason or "every GPU that it lists is lost"
     found.fails = listed.state == "fails"
+    # A lost GPU keeps its index, but is of no use.
+    found.gpus, found.tiles = [gpu for gpu in listed.gpus if gpu.access == "open"], listed.tiles
     if listed.state == "unknown":
-        _despite_doubt(found, inventory, vendor, listed)
+        _despite_doubt(found, inventory, vendor)
     else:
-        found.gpus = _usable(inventory, listed)
-        found.sees_others = len(found.gpus) < len(listed.members)
+        if not listed.is_predicted or inventory.checks_modes:
+            _follow_drivers(found, inventory, vendor)
+        found.sees_others |= len(found.gpus) < len(listed.gpus)
+    if listed.doubt and found.gpus:
+        found.warnings.append(f"{vendor.runtime} is not here to confirm its GPUs: {listed.doubt}")
     if found.is_discrete and any(gpu.is_integrated for gpu in found.gpus):
         found.gpus = [gpu for gpu in found.gpus if not gpu.is_integrated]
         found.sees_others = True
-    in_order = listed.members[: len(found.gpus)] if listed.state == "listed" else ()
-    found.is_numbered = [gpu.id for gpu in found.gpus] == list(map(str, in_order))
+    numbers = [listed.numbers.get(gpu.id) for gpu in found.gpus]
+    found.is_numbered = numbers == list(range(len(numbers)))
+    if vendor.grant_check and len(found.gpus) > 1 and without_masks(inventory.env):
+        gpus = inventory.machine.gpus_of(vendor)
+        if not listed.is_predicted:
+            gpus = inventory.drivers.records(vendor)
+        if finding := registry.resolve(vendor.grant_check)(gpus, inventory.env):
+            found.warnings.append(finding.cause)
     return found
 
 
-def _without_kernel_files(env: Mapping[str, str]) -> Visible:
-    """WSL2 and some sandboxes have GPUs and a mask, and no trace of them in sysfs."""
+def _offers(inventory: Inventory) -> list[Visible]:
+    """Each vendor's GPUs. No driver is asked about an integrated GPU that no rank would get."""
+    minor = [
+        vendor
+        for vendor in inventory.machine.vendors
+        if all(gpu.is_integrated for gpu in inventory.machine.gpus_of(vendor))
+    ]
+    major = [vendor for vendor in inventory.vendors if vendor not in minor]
+    inventory.prefetch(major)
+    offers = {vendor: visible_of_vendor(inventory, vendor) for vendor in major}
+    has_discrete = any(offer.is_discrete for offer in offers.values())
+    for vendor in minor:
+        if has_discrete and doubt_of(outcome := inventory.outcome(vendor)):
+            offers[vendor] = Visible(vendor, vendor.runtime)
+            offers[vendor].gpus = [inventory.records_by_id[name] for name in outcome.gpus]
+        else:
+            offers[vendor] = visible_of_vendor(inventory, vendor)
+    return [offers[vendor] for vendor in inventory.vendors]
+
+
+def _without_kernel_files(inventory: Inventory) -> Visible:
+    """A sandbox may have GPUs and a mask, no trace of them in sysfs, and no runtime to ask yet."""
+    env = inventory.env
     for vendor in registry.VENDORS.values():
         found = Visible(vendor, "")
         tokens = env.get(found.variable, "").split(",")
@@ -102,14 +159,19 @@ def _without_kernel_files(env: Mapping[str, str]) -> Visible:
         if found:
             found.reason = f"the kernel shows no GPU for {found.variable} to name"
             return found
+    if nodes := inventory.machine.indirect_nodes:
+        raise AdapterError(f"no GPU for the ranks: no runtime is here to list those of {nodes[0]}")
     raise DeviceNotFoundError("no GPU for the ranks: the kernel shows none")
 
 
 def visible_gpus(inventory: Inventory) -> Visible:
     """Those of the vendor with the most discrete GPUs. An integrated one counts only alone."""
-    if not inventory.machine.gpus:
-        return _without_kernel_files(inventory.env)
-    offers = [visible_of_vendor(inventory, vendor) for vendor in inventory.machine.vendors]
+    offers = _offers(inventory)
+    if not inventory.machine.gpus and not any(offer.gpus for offer in offers):
+        asked = [offer for offer in offers if not inventory.find(offer.vendor).is_predicted]
+        if not asked:
+            return _without_kernel_files(inventory)
+        offers = asked
     best = max(offers, key=lambda offer: (offer.is_discrete, len(offer)), default=None)
     failed = [offer for offer in offers if offer.fails]
     if failed and not (best and best.is_discrete):

@@ -21,10 +21,11 @@ from ur_adapters._amd.mask_parsers import (
     refusal,
 )
 from ur_py.kernel.gpus import KernelGpu
-from ur_py.masks.rule import Finding, Outcome
+from ur_py.masks.rule import Expose, Finding, MaskStyle, Outcome, with_doubt
 from ur_py.masks.text import UNMASKED, Reading, access_cause, without_gpus
 
 CLR_VARIABLES = {"hip": (HIP, CUDA), "amd_opencl": (OPENCL,)}
+OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 NO_NODE = "KFD has no node for it"
 
 
@@ -34,11 +35,14 @@ class AmdRule:
     def predict(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Mapping[str, Outcome]:
         nodes = kfd_order(gpus)
         rocr = read_rocr(nodes, env)
-        hsa = _hsa(gpus, nodes, rocr)
+        hsa = _hsa(gpus, nodes, rocr, _override_failure(env))
         agents = picked(nodes, rocr)
-        found = {"hsa": hsa, "rocm_smi": _rocm_smi(gpus)}
+        doubt = _doubt(agents) if hsa.gpus else ""
+        found = {"hsa": with_doubt(hsa, doubt), "rocm_smi": _rocm_smi(gpus)}
         for backend, variables in CLR_VARIABLES.items():
-            found[backend] = _clr(hsa, read_clr(agents, env, *variables))
+            reading = read_clr(agents, env, *variables)
+            is_off = reading is not None and reading.asks_for_none
+            found[backend] = with_doubt(_clr(hsa, reading), "" if is_off else doubt)
         return {backend: found[backend] for backend in self.backends}
 
     def findings(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Sequence[Finding]:
@@ -46,29 +50,47 @@ class AmdRule:
 
         return findings(gpus, env)
 
-    def expose(
-        self,
-        gpus: Sequence[KernelGpu],
-        chosen: Mapping[str, str | None],
-        env: Mapping[str, str],
-        decided: Mapping[str, str | None],
-    ) -> tuple[Mapping[str, str | None], Sequence[str]]:
-        from ur_adapters._amd.mask_exposure import expose
+    def exposer(
+        self, gpus: Sequence[KernelGpu], env: Mapping[str, str], style: MaskStyle
+    ) -> Expose:
+        from ur_adapters._amd.mask_exposure import AmdExposer
 
-        return expose(gpus, chosen, {**env, **decided}.get(CUDA) is not None)
+        return AmdExposer(gpus, env, style)
+
+
+def _override_failure(env: Mapping[str, str]) -> str:
+    if OVERRIDE not in env:
+        return ""  # nearly always, and then a rank need not import the check
+    from ur_adapters._amd.variables import bad_override
+
+    return bad_override(env) or ""
+
+
+def _doubt(agents: Sequence[KernelGpu]) -> str:
+    """Why ROCm may drop one of the GPUs that ROCR_VISIBLE_DEVICES leaves, and renumber the rest."""
+    for gpu in agents:
+        if gpu.access == "lost":
+            return f"{gpu.id} is lost, and only ROCm knows whether it starts and counts it"
+        if gpu.facts.get("memory_banks") == 0:
+            return f"KFD shows no memory for {gpu.id}, and ROCm may leave it out"
+    if len({(gpu.device_id, gpu.facts.get("gfx_target_version")) for gpu in agents}) > 1:
+        return "the GPUs are not all of one model, and ROCm leaves out those that it does not know"
+    return ""
 
 
 def _missing(gpu: KernelGpu) -> str:
     return NO_NODE if gpu.access == "open" else access_cause(gpu)
 
 
-def _hsa(gpus: Sequence[KernelGpu], nodes: Sequence[KernelGpu], rocr: Reading | None) -> Outcome:
+def _hsa(
+    gpus: Sequence[KernelGpu], nodes: Sequence[KernelGpu], rocr: Reading | None, failure: str
+) -> Outcome:
     ids = tuple(gpu.id for gpu in nodes)
     counted = set(nodes)
     hidden = {gpu.id: _missing(gpu) for gpu in gpus if gpu not in counted}
     if not nodes:
         return without_gpus(gpus, hidden, "AMD")
-    failure = refusal(nodes) or (rocr.failure if rocr else "")
+    failure = refusal(nodes) or failure or (rocr.failure if rocr else "")
     if failure:
         return Outcome("fails", reason=failure, hidden=hidden | dict.fromkeys(ids, failure))
     notes = []
@@ -83,7 +105,7 @@ def _hsa(gpus: Sequence[KernelGpu], nodes: Sequence[KernelGpu], rocr: Reading | 
 def _clr(hsa: Outcome, reading: Reading | None) -> Outcome:
     if reading and any(token.startswith(UUID_PREFIX) for token in reading.picks.values()):
         older = f"before ROCm 6.2, a UUID in {reading.variable} ends the list"
-        return _filtered(hsa, reading, older)
+        return with_doubt(_filtered(hsa, reading, older), older)
     return _filtered(hsa, reading)
 
 

@@ -19,5 +19,8 @@ class HipRuntime(Runtime):
         """Any call into HIP would start it, so ask the runtime below it."""
         return loaded_library(LIBRARY) is not None and hsa_has_started()
 
+    def has_read_masks(self) -> bool:
+        return hsa_has_started()
+
     def current_index(self) -> int | None:
         return ask_if_loaded(LIBRARY, "hipGetDevice", ctypes.c_int)

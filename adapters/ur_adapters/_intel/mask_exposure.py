@@ -1,12 +1,13 @@
 """The variables that show Level Zero, and Intel's OpenCL, exactly some cards and tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ur_adapters._intel.mask_parser import (
     COMPOSITE,
     FLAT,
     HIERARCHY,
     MASK,
+    NO_GPU,
     PCI_ORDER,
     driver_order,
     tiles,
@@ -15,22 +16,27 @@ from ur_py.info.errors import DeviceNotFoundError, InvalidValueError
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.text import require_open
 
-NO_GPU = "-1"  # an entry out of range is skipped, whereas an empty mask shows every GPU
-
 
 def expose(
-    gpus: Sequence[KernelGpu], chosen: Sequence[str]
+    gpus: Sequence[KernelGpu], chosen: Sequence[str], env: Mapping[str, str]
 ) -> tuple[dict[str, str | None], list[str]]:
     values: dict[str, str | None] = dict.fromkeys((MASK, HIERARCHY, PCI_ORDER))
     if not chosen:
-        return values | {MASK: NO_GPU if gpus else None}, []
+        return values | {MASK: NO_GPU}, []
     owners = {name: gpu for gpu in gpus for name in (gpu.id, *tiles(gpu))}
     for name in chosen:
         if name not in owners:
             raise DeviceNotFoundError("the kernel shows no such Intel GPU or tile", device=name)
         require_open(owners[name])
     cards = driver_order(gpus, {})
-    if any(name not in tiles(owners[name]) for name in chosen):  # a whole card of several tiles
+    has_whole_card = any(name not in tiles(owners[name]) for name in chosen)
+    # A site that sets COMPOSITE keeps it, unless it would join two chosen tiles into one device.
+    stays_composite = (
+        env.get(HIERARCHY) == COMPOSITE
+        and len({owners[name] for name in chosen}) == len(chosen)
+        and any(card.sub_partitions for card in cards)
+    )
+    if has_whole_card or stays_composite:
         _require_one_device_a_card(chosen, owners)
         values[HIERARCHY], entries = COMPOSITE, _composite_entries(cards)
     else:

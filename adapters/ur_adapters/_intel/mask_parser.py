@@ -22,6 +22,12 @@ PCI_ORDER = "ZE_ENABLE_PCI_ID_DEVICE_ORDER"
 FLAT, COMPOSITE, COMBINED = HIERARCHIES = ("FLAT", "COMPOSITE", "COMBINED")
 # Data Center GPU Max, from device_ids_configs_pvc.h. FLAT is the default on these alone.
 MAX_SERIES = frozenset((0x0B69, 0x0B6E, 0x0BD0, *range(0x0BD4, 0x0BDC)))
+# The high byte of the product ids from Gen12 on (the kernel's pciids.h). Intel's runtime has left
+# older GPUs to a legacy package since release 24.35.
+_GEN12_AND_LATER = frozenset(
+    (0x0B, 0x46, 0x49, 0x4C, 0x4F, 0x56, 0x64, 0x7D, 0x9A, 0xA7, 0xB0, 0xB6, 0xE2, 0xFD)
+)
+NO_GPU = "-1"  # an entry out of range is skipped, whereas an empty mask shows every GPU
 TOO_LONG = 4096  # maxAllowedEnvVariableSize: a value of this many bytes counts as unset
 TILE_IGNORED = "tile-mask-ignored"
 
@@ -46,6 +52,11 @@ def hierarchy(cards: Sequence[KernelGpu], env: Mapping[str, str]) -> str:
 
 def is_max(card: KernelGpu) -> bool:
     return card.device_id in MAX_SERIES or len(card.sub_partitions) > 1
+
+
+def is_before_gen12(card: KernelGpu) -> bool:
+    """Also true of a model that is newer than this table, which the driver may not know either."""
+    return card.device_id is not None and card.device_id >> 8 not in _GEN12_AND_LATER
 
 
 def tiles(card: KernelGpu) -> list[str]:

@@ -6,6 +6,9 @@ from ur_adapters._intel.mask_parser import (
     COMPOSITE,
     HIERARCHIES,
     HIERARCHY,
+    MASK,
+    NO_GPU,
+    is_before_gen12,
     driver_order,
     hierarchy,
     is_max,
@@ -14,7 +17,7 @@ from ur_adapters._intel.mask_parser import (
     tiles,
 )
 from ur_py.kernel.gpus import KernelGpu
-from ur_py.masks.rule import Finding, Outcome
+from ur_py.masks.rule import Expose, Finding, MaskStyle, Outcome, with_doubt
 from ur_py.masks.text import UNMASKED, access_cause, without_gpus
 
 MIXED_DEFAULTS = (
@@ -31,23 +34,32 @@ class IntelRule:
     backends = ("level_zero",)
 
     def predict(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Mapping[str, Outcome]:
-        return {"level_zero": _level_zero(gpus, env)}
+        return {"level_zero": with_doubt(_level_zero(gpus, env), _doubt(gpus, env))}
 
     def findings(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Sequence[Finding]:
         from ur_adapters._intel.mask_findings import findings
 
         return findings(gpus, env)
 
-    def expose(
-        self,
-        gpus: Sequence[KernelGpu],
-        chosen: Mapping[str, str | None],
-        env: Mapping[str, str],
-        decided: Mapping[str, str | None],
-    ) -> tuple[Mapping[str, str | None], Sequence[str]]:
+    def exposer(
+        self, gpus: Sequence[KernelGpu], env: Mapping[str, str], style: MaskStyle
+    ) -> Expose:
+        """Its mask has only numbers, so the styles are alike."""
         from ur_adapters._intel.mask_exposure import expose
 
-        return expose(gpus, list(chosen))
+        return lambda chosen, _: expose(gpus, list(chosen), env)
+
+
+def _doubt(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> str:
+    """Which cards the runtime accepts, and in which order it lists families, varies by release."""
+    cards = driver_order(gpus, env)
+    if env.get(MASK) == NO_GPU:
+        return ""
+    if len({card.device_id for card in cards}) > 1:
+        return "the GPUs are not all of one model, and only the driver knows which it lists first"
+    if cards and is_before_gen12(cards[0]):
+        return f"{cards[0].id} is of a model that the driver may refuse, as it does those before Gen12"
+    return ""
 
 
 def _level_zero(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Outcome:

@@ -1,6 +1,6 @@
 """NVIDIA's GPUs from sysfs and the kernel module's files in procfs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from ur_py.info import InvalidValueError, PciAddress, Uuid
@@ -11,6 +11,9 @@ from ur_py.kernel.sysroot import Sysroot
 DRIVER = "nvidia"
 PROC = "/proc/driver/nvidia"
 CONTROL_NODE = "/dev/nvidiactl"
+MPS_CONTROL = "/tmp/nvidia-mps/control"  # where the daemon listens, unless it is told otherwise
+# GB10 and Thor: on the PCI bus, but in the CPU's package and without memory of their own.
+_INTEGRATED = (0x2E12, 0x2B00)
 
 
 def module_version(sysroot: Sysroot) -> str | None:
@@ -31,6 +34,8 @@ class NvidiaCard(GpuFiles):
         "uuid": "procfs GPU UUID",
         "device_nodes": "procfs Device Minor",
     }
+    # All the machine's cards, itself included.
+    siblings: "_Cards"
 
     @property
     def _folder(self) -> str:
@@ -91,6 +96,9 @@ class NvidiaCard(GpuFiles):
             "mig_unknown": None if self.sysroot.exists(f"{PROC}/capabilities") else 1,
             "excluded": 1 if self._is_excluded() else None,
             "module_version": module_version(self.sysroot),
+            "integrated": 1 if self.device_id() in _INTEGRATED else None,
+            "undescribed_nodes": self.siblings.undescribed_nodes or None,
+            "mps": 1 if self.sysroot.exists(MPS_CONTROL) else None,
         }
         return {name: value for name, value in facts.items() if value is not None}
 
@@ -105,10 +113,30 @@ class NvidiaCard(GpuFiles):
         return super().own_refusal() or node_refusal(self.sysroot, CONTROL_NODE)
 
 
+class _Cards:
+    """What only all the cards together can tell."""
+
+    def __init__(self, sysroot: Sysroot, addresses: Iterable[PciAddress]) -> None:
+        self._sysroot = sysroot
+        self.all = [NvidiaCard(PciFunction(sysroot, address), address) for address in addresses]
+        for card in self.all:
+            card.siblings = self
+
+    @cached_property
+    def undescribed_nodes(self) -> int:
+        """How many GPUs' nodes this process may open, although no card in procfs names them."""
+        names = (name for name in self._sysroot.names("/dev") if name.startswith("nvidia"))
+        nodes = {f"/dev/{name}" for name in names if name.removeprefix("nvidia").isdecimal()}
+        nodes -= {node for card in self.all for node in card.device_nodes()}
+        if not nodes or node_refusal(self._sysroot, CONTROL_NODE):
+            return 0
+        return sum(not node_refusal(self._sysroot, node) for node in nodes)
+
+
 def find_gpus(sysroot: Sysroot, candidates: Sequence[PciFunction]) -> list[GpuFiles]:
     """Some sandboxes show a GPU in procfs alone."""
-    addresses = {parse_address(name) for name in sysroot.names(f"{PROC}/gpus")}
+    addresses = {parse_address(name) for name in sysroot.required_names(f"{PROC}/gpus")}
     for function in candidates:
         if function.base_class() == DISPLAY_CLASS or function.driver() == DRIVER:
             addresses.add(PciAddress.parse(function.name))
-    return [NvidiaCard(PciFunction(sysroot, address), address) for address in addresses if address]
+    return [*_Cards(sysroot, filter(None, addresses)).all]

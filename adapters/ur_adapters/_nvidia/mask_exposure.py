@@ -11,8 +11,8 @@ from ur_adapters._nvidia.mask_parser import (
     slices,
 )
 from ur_py.info.errors import AmbiguousDeviceError, DeviceNotFoundError, InvalidValueError
-from ur_py.info.ids import GpuId
 from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import MaskStyle
 from ur_py.masks.text import c_number, require_open
 
 # NVIDIA's MIG user guide, "CUDA Device Enumeration".
@@ -24,37 +24,39 @@ SEVERAL_SLICES = (
 
 
 def expose(
-    gpus: Sequence[KernelGpu], chosen: Mapping[str, str | None]
+    gpus: Sequence[KernelGpu], chosen: Mapping[str, str | None], style: MaskStyle
 ) -> tuple[dict[str, str | None], list[str]]:
     if not chosen:
-        return {MASK: "" if gpus else None, ORDER: None}, []
+        return {MASK: "", ORDER: None}, []
     cards = {gpu.id: gpu for gpu in gpus}
     uuids = {name: _uuid(name, uuid, cards) for name, uuid in chosen.items()}
     _require_distinct(uuids)
-    has_slice = any(
-        in_mig_mode(cards[name]) if name in cards else GpuId.parse(name).partition is not None
-        for name in chosen
-    )
+    has_slice = any(in_mig_mode(cards[name]) if name in cards else "/" in name for name in chosen)
     warnings = [_several_slices(gpus)] if has_slice and len(chosen) > 1 else []
-    if all(uuids.values()):
-        return {MASK: ",".join(filter(None, uuids.values())), ORDER: None}, warnings
-    # One list cannot mix the two kinds, so a single card without a UUID means numbers for all.
     counted = driver_order(gpus)
     numbers = {card.id: str(number) for number, card in enumerate(counted)}
-    if chosen.keys() - numbers.keys() or any(in_mig_mode(c) or c.access == "lost" for c in counted):
+    can_count = chosen.keys() <= numbers.keys() and not any(
+        in_mig_mode(card) or card.access == "lost" for card in counted
+    )
+    # One list cannot mix the two kinds, so a single card without a UUID means numbers for all.
+    if can_count and (style == "index" or not all(uuids.values())):
+        return {MASK: ",".join(numbers[name] for name in chosen), ORDER: PCI_ORDER}, warnings
+    if not all(uuids.values()):
         nameless = next(name for name, uuid in uuids.items() if not uuid)
         cause = "no mask can show it: its UUID is unknown, and only the driver knows its number"
         raise DeviceNotFoundError(cause, device=nameless)
-    return {MASK: ",".join(numbers[name] for name in chosen), ORDER: PCI_ORDER}, warnings
+    if style == "index" and not has_slice:
+        warnings.append(f"{MASK} holds UUIDs, as only the driver knows these GPUs' numbers")
+    return {MASK: ",".join(filter(None, uuids.values())), ORDER: None}, warnings
 
 
 def _uuid(name: str, given: str | None, cards: Mapping[str, KernelGpu]) -> str | None:
-    place = GpuId.parse(name)
-    card = cards.get(str(place.card))
+    card_id, _, partition = name.partition("/")
+    card = cards.get(card_id)
     if card is None:  # WSL2 has no GPU in sysfs
         return given
     require_open(card)
-    if place.partition is not None:
+    if partition:
         return given
     if slices(card) > 1:
         cause = f"CUDA cannot use this card whole: name one of its {slices(card)} MIG slices"
@@ -68,7 +70,7 @@ def _require_distinct(uuids: Mapping[str, str | None]) -> None:
     """A repeat fails cuInit. Only NVML numbers a slice, and a card stands for its only one."""
     seen = set()
     for name, uuid in uuids.items():
-        card = str(GpuId.parse(name).card)
+        card = name.partition("/")[0]
         if card != name and card in uuids:
             raise InvalidValueError(f"{card} is named both whole and by its MIG slice")
         if uuid and uuid in seen:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ur_adapters._nvidia.mask_parser import (
     MASK,
+    MPS_PIPES,
     ORDER,
     PCI_ORDER,
     bad_order,
@@ -13,7 +14,7 @@ from ur_adapters._nvidia.mask_parser import (
     read_mask,
 )
 from ur_py.kernel.gpus import KernelGpu
-from ur_py.masks.rule import Finding, Outcome
+from ur_py.masks.rule import Expose, Finding, MaskStyle, Outcome, with_doubt
 from ur_py.masks.text import UNMASKED, Reading, access_cause, without_gpus
 
 
@@ -24,11 +25,17 @@ class NvidiaRule:
         cards = driver_order(gpus)
         counted = set(cards)
         hidden = {gpu.id: access_cause(gpu) for gpu in gpus if gpu not in counted}
+        if undescribed := _undescribed(gpus):
+            return _among_undescribed(cards, undescribed, env)
         if not cards:
             return dict.fromkeys(self.backends, without_gpus(gpus, hidden, "NVIDIA"))
         kept = {card.id: "NVML reads no mask" for card in cards}
         nvml = Outcome("listed", tuple(kept), kept=kept, hidden=hidden)
-        return {"cuda": _cuda(cards, hidden, env), "nvml": nvml}
+        cuda = _cuda(cards, hidden, env)
+        return {
+            "cuda": with_doubt(cuda, _renumbering(gpus, env)),
+            "nvml": with_doubt(nvml, _never_started(cards)),
+        }
 
     def findings(self, gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Sequence[Finding]:
         cards = driver_order(gpus)
@@ -45,16 +52,12 @@ class NvidiaRule:
             )
         return found
 
-    def expose(
-        self,
-        gpus: Sequence[KernelGpu],
-        chosen: Mapping[str, str | None],
-        env: Mapping[str, str],
-        decided: Mapping[str, str | None],
-    ) -> tuple[Mapping[str, str | None], Sequence[str]]:
+    def exposer(
+        self, gpus: Sequence[KernelGpu], env: Mapping[str, str], style: MaskStyle
+    ) -> Expose:
         from ur_adapters._nvidia.mask_exposure import expose
 
-        return expose(gpus, chosen)
+        return lambda chosen, _: expose(gpus, chosen, style)
 
 
 def _cuda(cards: Sequence[KernelGpu], hidden: dict[str, str], env: Mapping[str, str]) -> Outcome:
@@ -95,6 +98,56 @@ def _doubt(cards: Sequence[KernelGpu], reading: Reading | None, env: Mapping[str
     return (
         "the cards are not all of one model, and only the driver knows which it takes for the "
         f"fastest: set {ORDER}={PCI_ORDER}, or name them by UUID"
+    )
+
+
+def _undescribed(gpus: Sequence[KernelGpu]) -> str:
+    """A privileged container opens every GPU, although procfs shows only those it was granted."""
+    count = max((gpu.fact_number("undescribed_nodes") for gpu in gpus), default=0)
+    return f"procfs describes no card for {count} of the /dev/nvidia nodes that open" * bool(count)
+
+
+def _among_undescribed(
+    cards: Sequence[KernelGpu], doubt: str, env: Mapping[str, str]
+) -> dict[str, Outcome]:
+    """Only a mask that asks for no GPU, or for described ones by UUID, is sure."""
+    unknown = Outcome("unknown", reason=f"{doubt}, so only the driver knows which GPUs it has")
+    reading = read_mask(cards, env)
+    is_sure = reading and (reading.asks_for_none or (by_uuid(reading) and not reading.faults))
+    if not (is_sure or bad_order(env)):
+        return {"cuda": unknown, "nvml": unknown}
+    if not cards:
+        return {"cuda": Outcome("listed", reason="no GPU is asked for"), "nvml": unknown}
+    return {"cuda": with_doubt(_cuda(cards, {}, env), _mps(cards, env)), "nvml": unknown}
+
+
+def _never_started(cards: Sequence[KernelGpu]) -> str:
+    """A card gets its UUID when it first starts. One that fails to start is not counted."""
+    for card in cards:
+        if card.uuid is None and card.access == "open":
+            return f"{card.id} has no UUID in procfs yet, and may have failed to start"
+    return ""
+
+
+def _mps(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> str:
+    if MPS_PIPES in env or any("mps" in gpu.facts for gpu in gpus):
+        return "MPS may be in use, and it numbers a client's GPUs within those of its daemon"
+    return ""
+
+
+def _renumbering(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> str:
+    """Why the driver may count other cards than the kernel's files suggest."""
+    cards = driver_order(gpus)
+    reading = read_mask(cards, env)
+    if bad_order(env) or (reading and reading.asks_for_none):
+        return ""
+    if reading and by_uuid(reading):
+        return _mps(gpus, env)
+    empty = next((gpu.id for gpu in gpus if in_mig_mode(gpu) and gpu.access == "unbound"), None)
+    return (
+        _mps(gpus, env)
+        or _never_started(cards)
+        or (f"{empty} is in MIG mode, and only the driver knows how CUDA counts" if empty else "")
     )
 
 

@@ -63,7 +63,7 @@ def _why_no_devices() -> str:
     return f"{MASK}={quoted(os.environ[MASK])} hides every GPU"
 
 
-def _start_failure(library: ctypes.CDLL, code: int) -> AdapterError:
+def start_failure(library: ctypes.CDLL, code: int) -> AdapterError:
     if code == api.STUB_LIBRARY:
         require_usable_gpu("libcuda.so.1 is the toolkit's stub")
     failed = f"cuInit failed with error {code}"
@@ -86,12 +86,12 @@ class CudaAdapter(BaseAdapter[Gpu]):
     platform_table = PLATFORM_TABLE
 
     def start(self) -> Listing[Gpu]:
-        library = open_library(["libcuda.so.1"])
+        library = open_library([api.LIBRARY])
         code = _initialize(library)
         if code == api.NO_DEVICE:
             return Listing((), _why_no_devices())
         if code:
-            raise _start_failure(library, code)
+            raise start_failure(library, code)
         driver = Driver(library, import_binding(BINDING, "cuda"))
         if not hasattr(driver.binding.CUdevice_attribute, "CU_DEVICE_ATTRIBUTE_GPU_PCI_DEVICE_ID"):
             raise binding_error("is too old", '-U "ur_py[cuda]"')

@@ -10,6 +10,7 @@ from ur_py.info import AdapterError, UnsupportedInfoError, UrError, Uuid
 from ur_py.info.coerce import to_text, zero_uuid_error
 from ur_py.info.errors import CauseKind, with_kind
 
+LIBRARY = "libcuda.so.1"
 ATTRIBUTE_PREFIX = "CU_DEVICE_ATTRIBUTE_"
 TEXT_BYTES = 256  # cudaDeviceProp's room for a name. The manual's 13 would cut a wide PCI domain.
 
@@ -125,10 +126,13 @@ class Gpu:
     def total_memory(self) -> int:
         return int(self.ask("cuDeviceTotalMem"))
 
-    def uuid(self) -> Uuid:
+    def uuid_bytes(self) -> bytes:
         """A slice's own. Binding 12 has that call as _v2; binding 13 gives it the plain name."""
         suffix = "_v2" if hasattr(self.driver.binding, "cuDeviceGetUuid_v2") else ""
-        raw = bytes(self.ask(f"cuDeviceGetUuid{suffix}").bytes)
+        return bytes(self.ask(f"cuDeviceGetUuid{suffix}").bytes)
+
+    def uuid(self) -> Uuid:
+        raw = self.uuid_bytes()
         if not any(raw):
             raise zero_uuid_error()
         return Uuid(raw)

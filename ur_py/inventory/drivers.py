@@ -1,0 +1,211 @@
+"""Steps 2 and 3 of an inventory: the management library, and the runtime's own list."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from ur_py import registry
+from ur_py.adapter.listed import ListedGpu, Monitor
+from ur_py.info import AdapterError
+from ur_py.inventory.inventory import Found, found_in, with_tiles, without_masks
+from ur_py.inventory.records import corrected, record_of
+from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.pci import PciFunction
+from ur_py.kernel.sysroot import Sysroot
+from ur_py.masks.prediction import predict_vendor
+from ur_py.masks.rule import Outcome, doubt_of, rule_of, with_doubt
+from ur_py.registry import Vendor
+
+if TYPE_CHECKING:
+    from ur_py.inventory.inventory import Inventory
+
+DEFAULT_TIMEOUT = 30
+# A vendor, and the variables to start its runtime under. None asks its management library.
+Question = tuple[Vendor, tuple[tuple[str, str], ...] | None]
+
+
+def question(vendor: Vendor, env: Mapping[str, str]) -> Question:
+    return vendor, tuple((name, env[name]) for name in registry.ALL_VARIABLES if name in env)
+
+
+def by_id(gpus: Iterable[KernelGpu]) -> dict[str, KernelGpu]:
+    return {gpu.id: gpu for gpu in gpus}
+
+
+class Drivers:
+    """Each question is asked once. A reply of None means that the library is not installed."""
+
+    def __init__(self, inventory: "Inventory") -> None:
+        self._inventory = inventory
+        self._machine = inventory.machine
+        self._replies: dict[Question, list[ListedGpu] | AdapterError | None] = {}
+
+    def ask(self, questions: Iterable[Question]) -> None:
+        """Get the replies that are still missing, side by side."""
+        missing = [each for each in dict.fromkeys(questions) if each not in self._replies]
+        if self._machine.is_saved:
+            self._replies |= {each: self._saved_reply(each) for each in missing}
+        elif missing:
+            from ur_py.process.spawn import call_in_fresh_process
+
+            timeout = self._inventory.timeout or DEFAULT_TIMEOUT
+            arguments = [[(vendor.pci_id, variables) for vendor, variables in missing], timeout]
+            location = "ur_py.inventory.probe:ask_side_by_side"
+            replies = call_in_fresh_process(location, arguments, timeout)
+            for each, (rows, trouble) in zip(missing, replies, strict=True):
+                gpus = None if rows is None else [ListedGpu(*row) for row in rows]
+                self._replies[each] = AdapterError(trouble) if trouble else gpus
+
+    def _saved_reply(self, asked: Question) -> list[ListedGpu] | None:
+        from ur_py.inventory.probe import saved_list
+
+        (vendor, variables), origin = asked, self._inventory.saved
+        if origin is None:
+            return None
+        if variables is None:
+            return saved_list(origin, self._monitor(vendor).backend, with_parts=True)
+        masks = set(registry.ALL_MASK_VARIABLES) - {registry.SELECTOR_VARIABLE}
+        then, now = origin.env, dict(variables)
+        is_same = all(then.get(name) == now.get(name) for name in masks)
+        return saved_list(origin, vendor.runtime) if is_same else None
+
+    @staticmethod
+    def _monitor(vendor: Vendor) -> Monitor:
+        monitor: Monitor = registry.resolve(str(vendor.monitor))
+        return monitor
+
+    def _asleep(self, vendor: Vendor) -> dict[int, str] | None:
+        """By the management library's numbers. None if all sleep, and it must not even start."""
+        outcome = self._inventory.prediction.get(self._monitor(vendor).backend)
+        if outcome is None or doubt_of(outcome) or not outcome.gpus:
+            return {}
+        sysroot = Sysroot.from_environment()
+        cards = enumerate(outcome.gpus)
+        asleep = {number: card for number, card in cards if PciFunction(sysroot, card).is_asleep()}
+        return asleep if len(asleep) < len(outcome.gpus) else None
+
+    def monitor_list(self, vendor: Vendor) -> list[ListedGpu] | None:
+        """Step 2. Where the library fails, the other steps must do without it."""
+        if vendor.monitor is None:
+            return None
+        asked = vendor, None
+        if asked not in self._replies and self._loads_monitor:
+            asleep = self._asleep(vendor)
+            self._replies[asked] = None if asleep is None else self._monitor(vendor).list_gpus(asleep)
+        self.ask([asked])
+        reply = self._replies[asked]
+        return reply if isinstance(reply, list) else None
+
+    @property
+    def _loads_monitor(self) -> bool:
+        return self._inventory.loads_monitor and not self._machine.is_saved
+
+    def _wants_monitor(self, vendor: Vendor) -> bool:
+        if vendor.monitor is None or vendor not in self._inventory.vendors:
+            return False
+        if self._inventory.loads_monitor or (vendor, None) in self._replies:
+            return True
+        gpus = self._machine.gpus_of(vendor)
+        return self._inventory.checks_modes and self._monitor(vendor).may_differ(gpus)
+
+    def monitored(self, vendor: Vendor) -> list[KernelGpu] | None:
+        """The management library's cards and slices, if this inventory has reason to ask it."""
+        listed = self.monitor_list(vendor) if self._wants_monitor(vendor) else None
+        if listed is None:
+            return None
+        known = by_id(self._machine.gpus_of(vendor))
+        return [record_of(vendor, gpu, known) for gpu in listed]
+
+    def records(self, vendor: Vendor) -> list[KernelGpu]:
+        """The kernel's records of the vendor's GPUs, as step 2 corrects them."""
+        gpus, monitored = self._machine.gpus_of(vendor), self.monitored(vendor)
+        return gpus if monitored is None else corrected(gpus, monitored)
+
+    def known(self, vendor: Vendor) -> dict[str, KernelGpu]:
+        """`records` with their tiles and slices, by id."""
+        slices = (gpu for gpu in self.monitored(vendor) or () if gpu.partition is not None)
+        return by_id([*with_tiles(self.records(vendor)), *slices])
+
+    def outcomes(self, vendor: Vendor, env: Mapping[str, str]) -> dict[str, Outcome]:
+        """The vendor's predictions, from the records as step 2 corrects them."""
+        if self.monitored(vendor) is None:
+            return predict_vendor(self._machine, vendor, env)
+        found = dict(rule_of(vendor).predict(self.records(vendor), env))
+        # WSL2 and Tegra have a runtime of their own, which may not agree with NVML.
+        if (node := self._machine.indirect_node(vendor)) in vendor.indirect_nodes:
+            doubt = f"only the runtime knows which GPUs it has behind {node}"
+            found[vendor.runtime] = with_doubt(found[vendor.runtime], doubt)
+        return found
+
+    def runtime_list(self, vendor: Vendor, env: Mapping[str, str]) -> list[ListedGpu] | None:
+        """Step 3. A failure is an error: one rank must not guess while the others are told."""
+        asked = question(vendor, env)
+        self.ask([asked])
+        if isinstance(reply := self._replies[asked], AdapterError):
+            raise reply
+        return reply
+
+    def prefetch(self, vendors: Sequence[Vendor]) -> None:
+        """Ask together all that `find` will ask for these vendors, which are in doubt."""
+        questions: list[Question] = []
+        for vendor in vendors:
+            if self._own_list(vendor) is not None:
+                continue
+            if vendor.monitor and not self._loads_monitor:
+                questions.append((vendor, None))
+            elif not doubt_of(self.outcomes(vendor, self._inventory.env)[vendor.runtime]):
+                continue
+            questions.append(question(vendor, self._inventory.env))
+        self.ask(questions)
+
+    def _own_list(self, vendor: Vendor) -> list[ListedGpu] | None:
+        """The list of a runtime that this process has started, or that the snapshot's had."""
+        if not self._inventory.is_own:
+            return None
+        if self._machine.is_saved:
+            return self.runtime_list(vendor, self._inventory.env)
+        if not registry.resolve(vendor.runtime_state)().has_started():
+            return None
+        from ur_py.inventory.probe import runtime_list
+
+        return runtime_list(vendor)
+
+    def find(self, vendor: Vendor) -> Found:
+        env = self._inventory.env
+        listed = self._own_list(vendor)
+        if listed is None and doubt_of(self._inventory.outcome(vendor)):
+            self.prefetch([vendor])
+        outcome = self.outcomes(vendor, env)[vendor.runtime]
+        if listed is None and (doubt_of(outcome) or question(vendor, env) in self._replies):
+            listed = self.runtime_list(vendor, env)
+        if listed is None:
+            return found_in(outcome, self.known(vendor))
+        found = self.found_from(vendor, listed)
+        why_none = outcome.reason if outcome.state == "listed" else ""
+        return found if listed else found._replace(reason=why_none or "its driver lists no GPU")
+
+    def found_from(self, vendor: Vendor, listed: Sequence[ListedGpu]) -> Found:
+        if any(gpu.is_slice and gpu.partition is None for gpu in listed):
+            self.monitor_list(vendor)  # only the management library numbers MIG slices
+        known = self.known(vendor)
+        gpus = [record_of(vendor, gpu, known) for gpu in listed]
+        pairs = list(zip(gpus, listed, strict=True))
+        tiles = {
+            gpu.id: [
+                known.get(f"{gpu.id}/{tile}") or attrs.evolve(gpu, partition=tile)
+                for tile in own.parts
+            ]
+            for gpu, own in pairs
+            if own.parts
+        }
+        numbers = {gpu.id: own.number for gpu, own in pairs}
+        return Found("listed", gpus, numbers, tiles, is_predicted=False)
+
+    def all_records(self, vendor: Vendor) -> list[KernelGpu]:
+        """`records`, corrected by the runtime's list without masks if step 2 has no answer."""
+        if self.monitor_list(vendor) is not None:
+            return self.records(vendor)
+        gpus = self._machine.gpus_of(vendor)
+        listed = self.runtime_list(vendor, without_masks(self._inventory.env))
+        return gpus if listed is None else corrected(gpus, self.found_from(vendor, listed).gpus)
