@@ -81,6 +81,11 @@ class Vendor(NamedTuple):
     def runtime(self) -> str:
         return self.backends[0].name
 
+    @property
+    def manager(self) -> str:
+        """The backend of its management library, which reads no mask. It is listed last."""
+        return self.backends[-1].name
+
 
 _WSL = "/dev/dxg"
 

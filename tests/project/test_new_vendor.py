@@ -56,9 +56,9 @@ class Rule:
     def findings(self, gpus, env):
         return []
 
-    def expose(self, gpus, chosen, env, decided):
-        names = [gpu.id for gpu in gpus]
-        return {MASK: ",".join(str(names.index(name)) for name in chosen)}, []
+    def exposer(self, gpus, env, style):
+        numbers = {gpu.id: str(number) for number, gpu in enumerate(gpus)}
+        return lambda chosen, decided: ({MASK: ",".join(map(numbers.get, chosen))}, [])
 
 
 RULE = Rule()

@@ -29,8 +29,6 @@ class ListedGpu(NamedTuple):
 class Monitor(Protocol):
     """A vendor's management library, which knows every GPU whatever the masks say."""
 
-    backend: str
-
     def may_differ(self, gpus: Sequence[KernelGpu]) -> bool:
         """Whether one of these cards may be in a mode that the kernel's files do not show."""
 

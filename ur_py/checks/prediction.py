@@ -10,6 +10,7 @@ from ur_py.device.units import identify
 from ur_py.info import DeviceInfo, DeviceType
 from ur_py.info.ids import GpuId
 from ur_py.inventory.inventory import Inventory
+from ur_py.masks.rule import doubt_of
 
 
 @attrs.frozen
@@ -39,7 +40,7 @@ def compare_with_drivers(origin: Origin) -> list[Comparison]:
         # Level Zero also lists NPUs, which the kernel's list of GPUs leaves out.
         kinds = {device: answer(device, DeviceInfo.TYPE).value for device in roots(adapter)}
         found = [identify(d) for d, kind in kinds.items() if kind in (None, DeviceType.GPU)]
-        if outcome is None or outcome.state == "unknown":
+        if outcome is None or doubt_of(outcome):
             continue
         if not all(identity.address and not identity.is_slice for identity in found):
             continue  # a lost GPU, or a slice without a number: there is no id to compare

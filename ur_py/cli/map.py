@@ -11,6 +11,7 @@ from ur_py.info.errors import short_list
 from ur_py.inventory.entries import Entry, fold_hidden, predicted_entries
 from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.machine import Machine
+from ur_py.masks.rule import Outcome, doubt_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -97,6 +98,12 @@ def _print(args: argparse.Namespace, env: Any, backends: Any, entries: list[Entr
         complain("no GPU found; `urinfo doctor` says why")
 
 
+def _notes(outcome: Outcome) -> tuple[str, ...]:
+    doubt = doubt_of(outcome)
+    is_new = doubt and outcome.state != "unknown" and doubt not in outcome.notes
+    return (*outcome.notes, f"in doubt: {doubt}") if is_new else outcome.notes
+
+
 def _predicted(args: argparse.Namespace) -> int:
     saved = saved_origin(args)
     inventory = Inventory(saved.machine() if saved else Machine(), registry.mask_environment())
@@ -107,7 +114,7 @@ def _predicted(args: argparse.Namespace) -> int:
             "reason": each.reason or None,
             "gpus": each.gpus if each.state == "listed" else None,
             "kept": dict(each.kept),
-            "notes": each.notes,
+            "notes": _notes(each),
         }
         for name, each in found.items()
     }
@@ -117,7 +124,7 @@ def _predicted(args: argparse.Namespace) -> int:
             if each.state != "listed":
                 verdict = "would fail" if each.state == "fails" else "is unknown"
                 complain(f"{name} {verdict}: {each.reason}")
-        for note in dict.fromkeys(note for each in found.values() for note in each.notes):
+        for note in dict.fromkeys(note for each in found.values() for note in _notes(each)):
             complain(f"note: {note}")
     return 0
 

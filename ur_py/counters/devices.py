@@ -16,9 +16,11 @@ from ur_py.info import (
     DeviceNotFoundError,
     InvalidValueError,
     UrError,
+    Uuid,
 )
 from ur_py.info.ids import GpuId, Label
 from ur_py.inventory.inventory import GpuList, Inventory
+from ur_py.inventory.records import name_of
 
 NAME_THE_GPU = "name the GPU with device= or --device"
 
@@ -50,9 +52,9 @@ def _masks() -> list[str]:
 
 def own_gpus(source: Source) -> GpuList:
     """The GPUs that the vendor's runtime gives this program."""
-    own = Inventory.of(live_origin()).for_this_program(_vendor(source))
-    if own.state != "unknown" or own.members:
-        return own
+    found = Inventory.of_this_process(live_origin()).find(_vendor(source))
+    if found.state != "unknown" or found.gpus:
+        return GpuList(found.state, [name_of(gpu) for gpu in found.gpus], found.reason)
     if not _masks():
         return GpuList("unknown", roots(source.adapter))
     cause = f"cannot tell which GPUs {' and '.join(_masks())} leave this program"
@@ -67,7 +69,7 @@ def _require_any(source: Source) -> GpuList:
     return own
 
 
-def _in_backend(source: Source, gpu: Device | GpuId) -> Device:
+def _in_backend(source: Source, gpu: Device | GpuId | Uuid) -> Device:
     return translate(gpu if isinstance(gpu, Device) else str(gpu), source.component.backend)
 
 

@@ -8,9 +8,9 @@ import attrs
 from ur_py import registry
 from ur_py.adapter.listed import ListedGpu, Monitor
 from ur_py.info import AdapterError
-from ur_py.inventory.inventory import Found, found_in, with_tiles, without_masks
+from ur_py.inventory.inventory import Found, found_in, without_masks
 from ur_py.inventory.records import corrected, record_of
-from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.gpus import KernelGpu, with_tiles
 from ur_py.kernel.pci import PciFunction
 from ur_py.kernel.sysroot import Sysroot
 from ur_py.masks.prediction import predict_vendor
@@ -64,7 +64,7 @@ class Drivers:
         if origin is None:
             return None
         if variables is None:
-            return saved_list(origin, self._monitor(vendor).backend, with_parts=True)
+            return saved_list(origin, vendor.manager, with_parts=True)
         masks = set(registry.ALL_MASK_VARIABLES) - {registry.SELECTOR_VARIABLE}
         then, now = origin.env, dict(variables)
         is_same = all(then.get(name) == now.get(name) for name in masks)
@@ -77,7 +77,7 @@ class Drivers:
 
     def _asleep(self, vendor: Vendor) -> dict[int, str] | None:
         """By the management library's numbers. None if all sleep, and it must not even start."""
-        outcome = self._inventory.prediction.get(self._monitor(vendor).backend)
+        outcome = self._inventory.prediction.get(vendor.manager)
         if outcome is None or doubt_of(outcome) or not outcome.gpus:
             return {}
         sysroot = Sysroot.from_environment()
@@ -190,6 +190,11 @@ class Drivers:
             self.monitor_list(vendor)  # only the management library numbers MIG slices
         known = self.known(vendor)
         gpus = [record_of(vendor, gpu, known) for gpu in listed]
+        # A lost GPU cannot say which it is, but it may be the only one that is lost.
+        silent = [at for at, gpu in enumerate(listed) if gpu.address is None and gpu.uuid is None]
+        lost = [gpu for gpu in known.values() if gpu.access == "lost"]
+        if len(silent) == len(lost) == 1:
+            gpus[silent[0]] = lost[0]
         pairs = list(zip(gpus, listed, strict=True))
         tiles = {
             gpu.id: [

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import attrs
 
 from ur_py import registry
+from ur_py.info.errors import AdapterError
 from ur_py.info.ids import GpuId, Label
-from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.gpus import KernelGpu, with_tiles
 from ur_py.kernel.machine import Machine
 from ur_py.masks.prediction import predict_outcomes, predict_vendor
 from ur_py.masks.rule import MaskStyle, Outcome, doubt_of
@@ -24,6 +25,7 @@ from ur_py.registry import Vendor
 if TYPE_CHECKING:
     from ur_py.device.objects import Device
     from ur_py.device.origin import Origin
+    from ur_py.info import Uuid
     from ur_py.inventory.drivers import Drivers
     from ur_py.masks.exposure import Exposer, Visibility
 
@@ -35,7 +37,7 @@ class GpuList(NamedTuple):
     state: Literal["listed", "fails", "unknown"]
     # The driver's devices or else the predicted GPU ids, in the backend's order. Where the state
     # is "unknown", they are the GPUs that the masks are known to keep, in no order.
-    members: "Sequence[Device | GpuId]" = ()
+    members: "Sequence[Device | GpuId | Uuid]" = ()
     # Why it fails, is unknown or is empty.
     reason: str = ""
     is_predicted: bool = True
@@ -70,13 +72,13 @@ def found_in(outcome: Outcome, records: Mapping[str, KernelGpu]) -> Found:
     )
 
 
-def with_tiles(gpus: Iterable[KernelGpu]) -> list[KernelGpu]:
-    """The records, each followed by a copy for each of its tiles."""
-    return [
-        attrs.evolve(gpu, partition=tile) if tile is not None else gpu
-        for gpu in gpus
-        for tile in (None, *gpu.sub_partitions)
-    ]
+def require_list(vendor: Vendor, found: Found) -> None:
+    """Raise unless it is known what the runtime lists."""
+    if found.state == "fails":
+        raise AdapterError(f"{vendor.runtime} would fail: {found.reason}")
+    if found.state == "unknown":
+        cause = f"{vendor.runtime} is not here to ask, and its GPUs cannot be predicted"
+        raise AdapterError(f"{cause}: {found.reason}")
 
 
 class Inventory:
@@ -213,24 +215,19 @@ class Inventory:
         return known or predict_vendor(self.machine, vendor, self.env)[vendor.runtime]
 
     def _may_ask(self, vendor: Vendor) -> bool:
-        return bool(self.is_own or (self.checks_modes and vendor.monitor))
-
-    def find_each(self, vendors: Sequence[Vendor]) -> list[Found]:
-        """What each vendor's runtime lists. Those that must be asked are asked side by side.
-
-        Raises:
-            AdapterError: A driver that had to be asked failed, crashed or ran out of time.
-        """
-        self.prefetch(vendors)
-        return [self.find(vendor) for vendor in vendors]
+        return bool(self.is_own or ((self.loads_monitor or self.checks_modes) and vendor.monitor))
 
     def prefetch(self, vendors: Sequence[Vendor]) -> None:
-        """Say whose GPUs are about to be found."""
+        """Say whose GPUs are about to be found, so that their drivers are asked side by side."""
         if len(doubtful := [vendor for vendor in vendors if doubt_of(self.outcome(vendor))]) > 1:
             self.drivers.prefetch(doubtful)
 
     def find(self, vendor: Vendor) -> Found:
-        """What the vendor's runtime lists: the prediction, or in doubt the driver's own word."""
+        """What the vendor's runtime lists: the prediction, or in doubt the driver's own word.
+
+        Raises:
+            AdapterError: The driver had to be asked, and failed, crashed or ran out of time.
+        """
         if vendor not in self._found:
             outcome = self.outcome(vendor)
             if doubt_of(outcome) or self._may_ask(vendor):

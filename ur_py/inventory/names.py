@@ -18,10 +18,10 @@ from ur_py.device.origin import Origin
 from ur_py.device.query import answer
 from ur_py.device.translation import find_gpu, joined_unit
 from ur_py.device.units import units_of
-from ur_py.info import AdapterError, DeviceInfo, DeviceNotFoundError, Uuid
+from ur_py.info import DeviceInfo, DeviceNotFoundError, Uuid
 from ur_py.info.ids import GpuId, Label
 from ur_py.inventory.drivers import DEFAULT_TIMEOUT
-from ur_py.inventory.inventory import Found, Inventory
+from ur_py.inventory.inventory import Found, Inventory, require_list
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.rule import doubt_of
 from ur_py.registry import Vendor
@@ -82,15 +82,6 @@ def _from_adapters(inventory: Inventory, name: Device | Label | GpuId | Uuid) ->
         vendor_id, fields = call_in_fresh_process(location, [str(name), timeout], timeout)
     vendor = registry.VENDORS[vendor_id]
     return inventory.drivers.found_from(vendor, [ListedGpu(*fields)]).gpus[0]
-
-
-def require_list(vendor: Vendor, found: Found) -> None:
-    """Raise unless it is known what the runtime lists."""
-    if found.state == "fails":
-        raise AdapterError(f"{vendor.runtime} would fail: {found.reason}")
-    if found.state == "unknown":
-        cause = f"{vendor.runtime} is not here to ask, and its GPUs cannot be predicted"
-        raise AdapterError(f"{cause}: {found.reason}")
 
 
 def _in_runtime(vendor: Vendor, found: Found, label: Label) -> KernelGpu:

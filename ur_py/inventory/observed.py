@@ -1,6 +1,7 @@
 """The entries that the drivers give: one for each card or partition."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import attrs
 
@@ -10,10 +11,14 @@ from ur_py.device.objects import Device, path_of
 from ur_py.device.query import answer
 from ur_py.device.units import IDENTITY_KEYS, Units, units_of
 from ur_py.info import AdapterError, DeviceInfo, DeviceType
+from ur_py.info.errors import kind_of
 from ur_py.info.ids import GpuId, Label
 from ur_py.inventory.entries import Entry, Labels, in_bus_order, kernel_entry, make_gpu
-from ur_py.inventory.inventory import Inventory
+from ur_py.inventory.inventory import Found, Inventory
+from ur_py.inventory.records import has_gpu_id
+from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.machine import GPU_SECTIONS
+from ur_py.masks.rule import doubt_of
 from ur_py.masks.text import setting
 
 # What a probe must ask each device, for `observed_entries` to work.
@@ -25,7 +30,9 @@ MAP_KEYS = (
     DeviceInfo.NAME,
     DeviceInfo.NUMA_NODE,
     DeviceInfo.DEVICE_NODES,
+    DeviceInfo.GLOBAL_MEM_SIZE,
 )
+_LIVE_KEYS = (DeviceInfo.NAME, DeviceInfo.GLOBAL_MEM_SIZE)
 
 
 def _first_value(devices: list[Device], key: DeviceInfo) -> Any:
@@ -36,7 +43,10 @@ def _first_value(devices: list[Device], key: DeviceInfo) -> Any:
 def _problem(unit: Unit, devices: list[Device]) -> str | None:
     if unit.refusal:
         return f"not joined, as {unit.refusal}: {', '.join(unit.candidates)}"
-    errors = (answer(device, key).error for device in devices for key in IDENTITY_KEYS[:2])
+    errors = [answer(device, key).error for device in devices for key in IDENTITY_KEYS[:2]]
+    # NVML remembers who a lost GPU was, and fails only the questions that reach the card.
+    others = (answer(device, key).error for device in devices for key in _LIVE_KEYS)
+    errors += [error for error in others if kind_of(error)[0] == "lost"]
     return next((error.cause for error in errors if isinstance(error, AdapterError)), None)
 
 
@@ -104,7 +114,7 @@ def observed_entries(inventory: Inventory) -> list[Entry]:
         entry.mark_hidden(predicted)
         entry.problem = entry.problem or causes.get(str(entry.id))
     for name, outcome in predicted.items():
-        if outcome.state == "unknown":
+        if doubt_of(outcome):
             _mark_masked(inventory, entries, name)
     return entries
 
@@ -125,11 +135,32 @@ def all_entries(inventory: Inventory) -> list[Entry]:
         return by_id[gpu_id]
 
     for record in inventory.machine.gpus:
-        entry = entry_of(GpuId(record.address, record.partition))
-        if entry.gpu.numa_node is None:
-            entry.gpu = attrs.evolve(entry.gpu, numa_node=record.numa_node)
-    for vendor in inventory.machine.vendors:
-        for label, gpu_id in inventory.missing_labels(vendor.runtime).items():
-            entry = entry_of(gpu_id)
-            entry.labels = {**entry.labels, label: "predicted"}
+        own = entry_of(GpuId(record.address, record.partition))
+        if own.gpu.numa_node is None:
+            own.gpu = attrs.evolve(own.gpu, numa_node=record.numa_node)
+    for vendor in inventory.vendors:
+        if inventory.has_driver(vendor.runtime):
+            continue
+        # A launcher's host may lack the library or the binding that the job brings with it.
+        try:
+            found = inventory.find(vendor)
+        except AdapterError:
+            continue  # its adapter has failed too, and says why
+        for label, record in _labelled(vendor, found):
+            gpu_id = GpuId(record.address, record.partition)
+            entry: Entry | None
+            if has_gpu_id(record) and (gpu_id in by_id or gpu_id in inventory.kernel_records):
+                entry = entry_of(gpu_id)
+            else:
+                entry = next((e for e in entries if record.uuid and e.gpu.uuid == record.uuid), None)
+            if entry:
+                how: Literal["predicted", "observed"] = "predicted" if found.is_predicted else "observed"
+                entry.labels = {**entry.labels, label: how}
     return in_bus_order(entries)
+
+
+def _labelled(vendor: registry.Vendor, found: Found) -> Iterator[tuple[Label, KernelGpu]]:
+    for gpu in found.gpus if found.state == "listed" else ():
+        yield Label(vendor.runtime, (found.numbers[gpu.id],)), gpu
+        for place, tile in enumerate(found.tiles.get(gpu.id, ())):
+            yield Label(vendor.runtime, (found.numbers[gpu.id], place)), tile

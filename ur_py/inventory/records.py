@@ -31,6 +31,11 @@ def has_gpu_id(gpu: KernelGpu) -> bool:
     return not isinstance(gpu, _Unplaced)
 
 
+def name_of(gpu: KernelGpu) -> GpuId | Uuid:
+    """What an adapter knows it by."""
+    return gpu.uuid if gpu.uuid and not has_gpu_id(gpu) else GpuId(gpu.address, gpu.partition)
+
+
 def _known_as(listed: ListedGpu, known: Mapping[str, KernelGpu]) -> KernelGpu | None:
     """Its own record, or else its card's."""
     if listed.address is not None and (listed.partition is not None or not listed.is_slice):

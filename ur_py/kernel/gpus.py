@@ -68,6 +68,15 @@ class KernelGpu:
         return tuple(str(GpuId(self.address, tile)) for tile in self.sub_partitions)
 
 
+def with_tiles(gpus: Iterable[KernelGpu]) -> list[KernelGpu]:
+    """The records, each followed by a copy for each of its tiles."""
+    return [
+        attrs.evolve(gpu, partition=tile) if tile is not None else gpu
+        for gpu in gpus
+        for tile in (None, *gpu.sub_partitions)
+    ]
+
+
 def cgroup_refusal(what: str) -> Refusal:
     return "hidden", f"a device cgroup refuses {what}: ask the scheduler or container for this GPU"
 

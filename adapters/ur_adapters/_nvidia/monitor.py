@@ -99,8 +99,6 @@ class _Nvml:
 
 
 class NvmlMonitor:
-    backend = "nvml"
-
     def may_differ(self, gpus: Sequence[KernelGpu]) -> bool:
         """procfs shows MIG's instances, but not the mode: without any, the card looks whole."""
         models = (f"{gpu.device_id or 0:04x}" for gpu in gpus if gpu.access == "open")

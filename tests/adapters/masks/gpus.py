@@ -50,5 +50,9 @@ def applied(env, decided):
     return {name: value for name, value in {**env, **decided}.items() if value is not None}
 
 
+def expose(rule, gpus, chosen, env, decided, style="uuid"):
+    return rule.exposer(gpus, env, style)(chosen, decided)
+
+
 def codes(rule, gpus, env):
     return [finding.code for finding in rule.findings(gpus, env)]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.adapters.masks.gpus import amd, amd_cards, applied, cases, codes, ids
+from tests.adapters.masks.gpus import expose, amd, amd_cards, applied, cases, codes, ids
 from ur_adapters._amd.masks import RULE
 from ur_py import AdapterError, DeviceNotFoundError
 
@@ -84,7 +84,7 @@ def test_one_refused_node_stops_all_but_rocm_smi():
     states = {name: found.state for name, found in RULE.predict(gpus, {ROCR: "0"}).items()}
     assert states == {"hsa": "fails", "hip": "fails", "amd_opencl": "fails", "rocm_smi": "listed"}
     with pytest.raises(AdapterError, match=gpus[1].id):
-        RULE.expose(gpus, {gpus[0].id: None}, {}, {})
+        expose(RULE, gpus, {gpus[0].id: None}, {}, {})
 
 
 def test_a_uuid_in_hips_mask_is_noted_as_new():
@@ -146,7 +146,7 @@ def test_a_mask_that_does_as_it_says_has_no_finding(env):
 
 def test_exposure_uses_a_uuid_only_where_it_is_unique():
     env = dict.fromkeys((ROCR, HIP, ORDINAL), "1")
-    values, warnings = RULE.expose(MIXED, dict.fromkeys(ids(MIXED, 1, 2, 3)), env, {CUDA: None})
+    values, warnings = expose(RULE, MIXED, dict.fromkeys(ids(MIXED, 1, 2, 3)), env, {CUDA: None})
     assert (values, warnings) == ({ROCR: "3,GPU-00000000000000bb,0", HIP: None, ORDINAL: None}, [])
     found = RULE.predict(MIXED, applied(env, values))
     assert found["hip"].gpus == found["amd_opencl"].gpus == ids(MIXED, 1, 2, 3)
@@ -157,14 +157,14 @@ def test_exposure_uses_a_uuid_only_where_it_is_unique():
     [({}, {CUDA: ""}, "0,1"), ({}, {CUDA: "GPU-77"}, "0,1"), ({CUDA: "1"}, {CUDA: None}, None)],
 )
 def test_exposure_keeps_hip_from_reading_nvidias_mask(env, decided, hip):
-    assert RULE.expose(MIXED, dict.fromkeys(ids(MIXED, 3, 2)), env, decided)[0][HIP] == hip
+    assert expose(RULE, MIXED, dict.fromkeys(ids(MIXED, 3, 2)), env, decided)[0][HIP] == hip
 
 
 def test_a_partitioned_card_stands_for_its_partitions():
     card = "0000:01:00.0"
-    assert RULE.expose(MIXED, {f"{card}/1": None, card: None}, {}, {})[0][ROCR] == "3,2"
+    assert expose(RULE, MIXED, {f"{card}/1": None, card: None}, {}, {})[0][ROCR] == "3,2"
     granted = [amd(1, 3, partition=0, access="hidden"), amd(1, 4, partition=1)]
-    values, (warning,) = RULE.expose(granted, {card: None}, {}, {})
+    values, (warning,) = expose(RULE, granted, {card: None}, {}, {})
     assert (values[ROCR], warning) == (
         "0",
         f"{card}: this process may open only 1 of its 2 partitions",
@@ -173,4 +173,4 @@ def test_a_partitioned_card_stands_for_its_partitions():
 
 def test_a_card_that_kfd_lacks_cannot_be_shown():
     with pytest.raises(DeviceNotFoundError, match="KFD"):
-        RULE.expose([amd(1, None)], {"0000:01:00.0": None}, {}, {})
+        expose(RULE, [amd(1, None)], {"0000:01:00.0": None}, {}, {})

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.adapters.masks.gpus import amd, amd_cards, applied, intel, nvidia
+from tests.adapters.masks.gpus import expose, amd, amd_cards, applied, intel, nvidia
 from tests.adapters.masks.strategies import ODD_TOKENS, masks
 from tests.support.oracles import PROJECT
 from tests.support.run import run
@@ -62,7 +62,7 @@ def test_exposure_overrides_whatever_is_inherited_and_leaves_no_finding(vendor, 
     rule, gpus, env = rule_of(vendor), MACHINES[vendor], data.draw(environments(vendor))
     usable = [gpu.id for gpu in gpus if gpu.access == "open"]
     chosen = data.draw(st.lists(st.sampled_from(usable), unique=True))
-    values, warnings = rule.expose(gpus, dict.fromkeys(chosen), env, {})
+    values, warnings = expose(rule, gpus, dict.fromkeys(chosen), env, {})
     assert values.keys() == set(registry.VENDORS[vendor].mask_variables)
     child = applied(env, values)
     outcome = rule.predict(gpus, child)[registry.VENDORS[vendor].runtime]
@@ -79,9 +79,11 @@ def test_a_machine_without_the_vendor(vendor):
         assert (outcome.state, outcome.gpus) == ("listed", ())
         assert "the kernel shows no" in outcome.reason
     assert not rule.findings([], env)
-    assert rule.expose([], {}, env, {}) == (dict.fromkeys(names), [])
+    hiding = expose(rule, MACHINES[vendor], {}, env, {})
+    assert expose(rule, [], {}, env, {}) == hiding  # for GPUs that the kernel does not show
+    assert hiding[0][names[0]] is not None
     with pytest.raises(DeviceNotFoundError):
-        rule.expose([], {"0000:01:00.0": None}, env, {})
+        expose(rule, [], {"0000:01:00.0": None}, env, {})
 
 
 @every_vendor
@@ -97,7 +99,7 @@ def test_a_machine_without_the_vendor(vendor):
 def test_a_gpu_that_cannot_be_opened_cannot_be_chosen(vendor, access, error):
     gpu = ONE_CARD[vendor](1, access=access, access_cause="the kernel's own words")
     with pytest.raises(error, match=rf"{gpu.id}: .*the kernel's own words"):
-        rule_of(vendor).expose([gpu], {gpu.id: None}, {}, {})
+        expose(rule_of(vendor), [gpu], {gpu.id: None}, {}, {})
 
 
 @pytest.mark.parametrize("base", [0, 10])

@@ -2,7 +2,7 @@ from itertools import combinations
 
 import pytest
 
-from tests.adapters.masks.gpus import applied, cases, codes, ids, intel
+from tests.adapters.masks.gpus import expose, applied, cases, codes, ids, intel
 from ur_adapters._intel.masks import RULE
 from ur_py import InvalidValueError
 
@@ -118,14 +118,14 @@ def test_every_choice_is_shown_exactly_or_refused():
         cards = [name.partition("/")[0] for name in chosen]
         if {A, B} & set(chosen) and len(set(cards)) < len(cards):
             with pytest.raises(InvalidValueError, match="COMPOSITE"):
-                RULE.expose(gpus, dict.fromkeys(chosen), env, {})
+                expose(RULE, gpus, dict.fromkeys(chosen), env, {})
             continue
-        values, warnings = RULE.expose(gpus, dict.fromkeys(chosen), env, {})
+        values, warnings = expose(RULE, gpus, dict.fromkeys(chosen), env, {})
         assert level_zero(gpus, applied(env, values)).gpus == chosen
         assert [*warnings, *RULE.findings(gpus, applied(env, values))] == []
 
 
 def test_exposure_warns_that_it_cannot_reorder():
-    values, (warning,) = RULE.expose(MAX, {B: None, A: None}, {}, {})
+    values, (warning,) = expose(RULE, MAX, {B: None, A: None}, {}, {})
     assert values == {MASK: "0,1", HIERARCHY: "COMPOSITE", PCI_ORDER: None}
     assert warning == f"Level Zero cannot reorder its devices: it will list {A}, {B}"

@@ -1,7 +1,7 @@
 import attrs
 import pytest
 
-from tests.adapters.masks.gpus import applied, cases, codes, ids, nvidia
+from tests.adapters.masks.gpus import expose, applied, cases, codes, ids, nvidia
 from ur_adapters._nvidia.masks import RULE
 from ur_py import AdapterError, AmbiguousDeviceError, DeviceNotFoundError, InvalidValueError, Uuid
 
@@ -160,7 +160,7 @@ def test_a_mask_that_does_as_it_says_has_no_finding(mask):
 
 def test_exposure_prefers_uuids_and_so_orders_unlike_cards():
     env = {MASK: "0,0", ORDER: "bogus"}
-    values, warnings = RULE.expose(
+    values, warnings = expose(RULE, 
         SLOW_THEN_FAST, dict.fromkeys(ids(SLOW_THEN_FAST, 1, 0)), env, {}
     )
     uuids = f"{SLOW_THEN_FAST[1].vendor_uuid},{SLOW_THEN_FAST[0].vendor_uuid}"
@@ -170,7 +170,7 @@ def test_exposure_prefers_uuids_and_so_orders_unlike_cards():
 
 def test_exposure_counts_in_pci_order_where_a_uuid_is_unknown():
     gpus = [nvidia(1, access="hidden"), nvidia(2), nvidia(3, vendor_uuid=None, uuid=None)]
-    values, _ = RULE.expose(gpus, dict.fromkeys(ids(gpus, 2, 1)), {}, {})
+    values, _ = expose(RULE, gpus, dict.fromkeys(ids(gpus, 2, 1)), {}, {})
     assert values == {MASK: "1,0", ORDER: "PCI_BUS_ID"}
 
 
@@ -183,30 +183,30 @@ def test_exposure_counts_in_pci_order_where_a_uuid_is_unknown():
     ],
 )
 def test_exposure_takes_the_uuid_that_the_driver_gave(gpus, name, uuid):
-    assert RULE.expose(gpus, {name: uuid}, {}, {}) == ({MASK: uuid, ORDER: None}, [])
+    assert expose(RULE, gpus, {name: uuid}, {}, {}) == ({MASK: uuid, ORDER: None}, [])
     with pytest.raises(DeviceNotFoundError, match="UUID is unknown"):
-        RULE.expose(gpus, {name: None}, {}, {})
+        expose(RULE, gpus, {name: None}, {}, {})
 
 
 def test_exposure_says_what_mig_cannot_do():
     chosen = {"0000:11:00.0/0": SLICE, "0000:21:00.0": None}
-    (warning,) = RULE.expose(SLICED, chosen, {}, {})[1]
+    (warning,) = expose(RULE, SLICED, chosen, {}, {})[1]
     assert "R570" in warning
     old = [nvidia(0x11, facts={"mig_slices": 2, "module_version": "525.147.05"}), SLICED[1]]
     with pytest.raises(InvalidValueError, match="R525"):
-        RULE.expose(old, chosen, {}, {})
+        expose(RULE, old, chosen, {}, {})
     with pytest.raises(AmbiguousDeviceError, match="2 MIG slices"):
-        RULE.expose(SLICED, {"0000:11:00.0": None}, {}, {})
+        expose(RULE, SLICED, {"0000:11:00.0": None}, {}, {})
 
 
 def test_a_card_in_mig_mode_without_slices_is_not_a_whole_card():
     gpus = [nvidia(0x11, facts={"mig_slices": 0})]
     assert cuda(gpus, {}).state == "unknown"
     with pytest.raises(DeviceNotFoundError, match="MIG mode"):
-        RULE.expose(gpus, {gpus[0].id: None}, {}, {})
+        expose(RULE, gpus, {gpus[0].id: None}, {}, {})
 
 
 def test_a_slice_of_a_refused_card_is_an_error():
     gpus = [nvidia(0x11, access="denied", facts={"mig_slices": 2})]
     with pytest.raises(AdapterError):
-        RULE.expose(gpus, {"0000:11:00.0/0": SLICE}, {}, {})
+        expose(RULE, gpus, {"0000:11:00.0/0": SLICE}, {}, {})
