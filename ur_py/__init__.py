@@ -19,6 +19,10 @@ _MODULES = {
     "ur_py.interop.metadata": ["device_metadata"],
     "ur_py.interop.native": ["from_native", "to_native"],
     "ur_py.inventory.gpu": ["Gpu"],
+    "ur_py.inventory.status": ["GpuStatus"],
+    "ur_py.inventory.processes": ["GpuProcess"],
+    "ur_py.inventory.links": ["GpuLink"],
+    "ur_py.monitor.measure": ["measure_gpus", "GpuMeasurement", "GpuUsage"],
     "ur_py.placement": ["RankPlan", "plan_ranks"],
     "ur_py.masks.exposure": ["Visibility"],
     "ur_py.masks.rule": ["Outcome"],
@@ -66,9 +70,13 @@ if TYPE_CHECKING:
     from ur_py.interop.metadata import device_metadata
     from ur_py.interop.native import from_native, to_native
     from ur_py.inventory.gpu import Gpu
+    from ur_py.inventory.links import GpuLink
+    from ur_py.inventory.processes import GpuProcess
+    from ur_py.inventory.status import GpuStatus
     from ur_py.inventory.visibility import predict, visibility_env
     from ur_py.masks.exposure import Visibility
     from ur_py.masks.rule import Outcome
+    from ur_py.monitor.measure import GpuMeasurement, GpuUsage, measure_gpus
     from ur_py.placement import RankPlan, plan_ranks
     from ur_py.snapshot import Snapshot, load_snapshot, take_snapshot
 
@@ -113,6 +121,11 @@ __all__ = [
     "ExecCapability",
     "FpCapability",
     "Gpu",
+    "GpuLink",
+    "GpuMeasurement",
+    "GpuProcess",
+    "GpuStatus",
+    "GpuUsage",
     "InvalidValueError",
     "KernelLaunchCapability",
     "LocalMemType",
@@ -139,6 +152,7 @@ __all__ = [
     "get_devices",
     "get_platforms",
     "load_snapshot",
+    "measure_gpus",
     "native_info",
     "plan_ranks",
     "predict",

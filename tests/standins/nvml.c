@@ -17,12 +17,16 @@ __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL
 static nvmlDevice_t handle_of(int gpu) { return (nvmlDevice_t)(first_handle + gpu); }
 static int is_slice(int gpu) { return gpu >= number_setting(DRIVER, "CARDS", 0); }
 
+/* A file can change the driver of a running process from outside. */
+static int file_exists(int gpu, const char *name) { return !access(setting(gpu, name, ""), F_OK); }
+
 static nvmlReturn_t enter(int gpu, const char *call) {
     char error[96];
     if (!users) return NVML_ERROR_UNINITIALIZED;
     if (gpu < 0 || gpu >= number_setting(DRIVER, "COUNT", 0)) return NVML_ERROR_INVALID_ARGUMENT;
     misbehave(gpu, call);
-    if (number_setting(gpu, "LOST", 0)) return NVML_ERROR_GPU_IS_LOST;
+    while (file_exists(gpu, "HANG_WHILE")) usleep(10000);
+    if (number_setting(gpu, "LOST", 0) || file_exists(gpu, "LOST_WHILE")) return NVML_ERROR_GPU_IS_LOST;
     if (number_setting(gpu, "DENIED", 0)) return NVML_ERROR_NO_PERMISSION;
     snprintf(error, sizeof error, "ERROR_%s", call);
     return number_setting(gpu, error, NVML_SUCCESS);
@@ -106,7 +110,7 @@ TEXT(nvmlDeviceGetVbiosVersion, "VBIOS", "96.00.A5.00.1A")
 CARD_NUMBER(nvmlDeviceGetMinorNumber, unsigned, "MINOR", gpu)
 CARD_NUMBER(nvmlDeviceGetMemoryBusWidth, unsigned, "GLOBAL_MEMORY_BUS_WIDTH", 6016)
 CARD_NUMBER(nvmlDeviceGetCurrPcieLinkWidth, unsigned, "PCIE_WIDTH", 16)
-CARD_NUMBER(nvmlDeviceGetMaxPcieLinkGeneration, unsigned, "PCIE_GENERATION", 5)
+CARD_NUMBER(nvmlDeviceGetMaxPcieLinkGeneration, unsigned, "PCIE_GENERATION", 4)
 CARD_NUMBER(nvmlDeviceGetFanSpeed, unsigned, "FAN_SPEED", 30)
 CARD_NUMBER(nvmlDeviceGetCurrentClocksEventReasons, unsigned long long, "EVENT_REASONS", 1)
 CARD_NUMBER(nvmlDeviceGetCurrentClocksThrottleReasons, unsigned long long, "THROTTLE_REASONS", 1)
@@ -136,6 +140,18 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) 
     memory->total = number_setting(gpu, "MEMORY", 150754820096);
     memory->free = number_setting(gpu, "FREE_MEMORY", memory->total / 8 * 7);
     memory->used = memory->total - memory->free;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
+    ENTER("MEMORY_V2");
+    nvmlMemory_t first;
+    nvmlReturn_t error = nvmlDeviceGetMemoryInfo(device, &first);
+    if (error) return error;
+    if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    memory->total = first.total, memory->free = first.free;
+    memory->reserved = number_setting(gpu, "RESERVED_MEMORY", 0);
+    memory->used = first.used - memory->reserved;
     return NVML_SUCCESS;
 }
 
@@ -223,7 +239,7 @@ nvmlReturn_t nvmlDeviceGetAttributes(nvmlDevice_t device, nvmlDeviceAttributes_t
     return is_slice(gpu) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
-/* Starts each call about a link, and declares `far`: an address, "switch" or "down". */
+/* Starts each call about a link, and declares `far`: an address, "switch", "unknown" or "down". */
 #define ENTER_LINK(call)                              \
     ENTER_CARD(call);                                 \
     char name[32];                                    \
@@ -239,7 +255,9 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEn
 nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned link,
                                                  nvmlIntNvLinkDeviceType_t *type) {
     ENTER_LINK("NVLINK_TYPE");
-    *type = strcmp(far, "switch") ? NVML_NVLINK_DEVICE_TYPE_GPU : NVML_NVLINK_DEVICE_TYPE_SWITCH;
+    *type = !strcmp(far, "switch")    ? NVML_NVLINK_DEVICE_TYPE_SWITCH
+            : !strcmp(far, "unknown") ? NVML_NVLINK_DEVICE_TYPE_UNKNOWN
+                                      : NVML_NVLINK_DEVICE_TYPE_GPU;
     return NVML_SUCCESS;
 }
 
@@ -251,6 +269,5 @@ nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo(nvmlDevice_t device, unsigned link
 }
 
 #include "nvml_counters.h"
-#if __has_include("nvml_health.h")
 #include "nvml_health.h"
-#endif
+#include "nvml_processes.h"

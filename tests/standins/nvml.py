@@ -6,7 +6,12 @@ A GPU: `address`, `uuid`, `name`, `memory`, `free_memory`, `device_id`, `capabil
 each link the far end's address, "switch" or "down"), `raw_name`, `raw_uuid` and `raw_address`
 (bytes, written as they are), `error_<call>` and `fault_<call>` (the calls are named in nvml.c), and
 `slices`: dicts with `uuid`, and optionally `index`, `profile`, `memory` and `free_memory`.
-The driver: `init_error`, `fault_init`, `driver_version`, `cuda_version`.
+Its readings: `busy`, `power`, `power_limit`, `enforced_power_limit`, `energy`, `temperature`,
+`reserved_memory` and `nvlink_speed`. `processes` (also of a slice): dicts with `pid`, and
+optionally `memory`, `busy`, `gpu_instance` and `lists` (letters of Compute, Graphics and MPS).
+`lost_while` and `hang_while` name a file, and hold while it exists.
+The driver: `process_size` (the bytes of a record in a list of processes), `init_error`,
+`fault_init`, `driver_version`, `cuda_version`.
 
 While it runs, STANDIN_NVML_<index>_<SETTING> changes a card.
 """
@@ -28,6 +33,14 @@ def _bits(numbers):
     return bits.to_bytes(bits.bit_length() // 8 + 1, "little")
 
 
+def _processes(gpu):
+    """Takes the list out of `gpu`."""
+    defaults = {"lists": "C", "memory": 1 << 30, "busy": 0, "gpu_instance": 2**32 - 1}
+    text = "{lists} {pid} {memory} {busy} {gpu_instance}"
+    processes = enumerate(gpu.pop("processes", ()))
+    return {f"process_{place}": text.format(**defaults | own) for place, own in processes}
+
+
 def _card(gpu):
     card = card_settings(gpu) | {"uuid": f"GPU-{UUID(bytes=gpu['uuid'])}"}
     card.setdefault("mig_mode", bool(gpu.get("slices")))
@@ -35,7 +48,8 @@ def _card(gpu):
         card["cpu_bits"] = _bits(cpus)
     if (nodes := card.pop("numa_node", None)) not in (None, -1):
         card["node_bits"] = _bits([nodes] if isinstance(nodes, int) else nodes)
-    return card | {f"nvlink_{link}": far for link, far in enumerate(card.pop("nvlinks", ()))}
+    links = {f"nvlink_{link}": far for link, far in enumerate(card.pop("nvlinks", ()))}
+    return _processes(card) | card | links
 
 
 def environment(gpus, **driver_settings):
@@ -49,6 +63,7 @@ def environment(gpus, **driver_settings):
                 **part,
                 "uuid": f"MIG-{UUID(bytes=part['uuid'])}",
             }
-            slices.append(slice_settings(cards[-1], own))
+            inherited = {n: v for n, v in cards[-1].items() if not n.startswith("process_")}
+            slices.append(_processes(own) | slice_settings(inherited, own))
     variables = settings("NVML", cards + slices, cards=len(cards), **driver_settings)
     return {"LD_LIBRARY_PATH": str(library().parent)} | variables

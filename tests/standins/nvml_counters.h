@@ -4,6 +4,8 @@
 
 CARD_NUMBER(nvmlDeviceGetPowerUsage, unsigned, "POWER", 70000 + 1000 * gpu)
 CARD_NUMBER(nvmlDeviceGetPowerManagementLimit, unsigned, "POWER_LIMIT", 700000)
+CARD_NUMBER(nvmlDeviceGetEnforcedPowerLimit, unsigned, "ENFORCED_POWER_LIMIT",
+            number_setting(gpu, "POWER_LIMIT", 700000))
 CARD_NUMBER(nvmlDeviceGetTotalEnergyConsumption, unsigned long long, "ENERGY", 5000000)
 CARD_NUMBER(nvmlDeviceGetPcieReplayCounter, unsigned, "REPLAYS", 0)
 CARD_NUMBER(nvmlDeviceGetPerformanceState, nvmlPstates_t, "PSTATE", NVML_PSTATE_2)
@@ -44,6 +46,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
             field->value.uiVal = number_setting(gpu, "RECOVERY_ACTION", 0);
             continue;
         }
+        if (id == NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON) value = number_setting(gpu, "NVLINK_SPEED", 0);
         if (id == NVML_FI_DEV_MEMORY_TEMP) value = 45;
         if (id == NVML_FI_DEV_POWER_INSTANT && scope == NVML_POWER_SCOPE_GPU) value = 71500;
         if (id == NVML_FI_DEV_POWER_AVERAGE && scope == NVML_POWER_SCOPE_MEMORY) value = 9000;

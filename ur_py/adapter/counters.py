@@ -8,7 +8,7 @@ import attrs
 
 from ur_py.adapter.protocol import Handle
 from ur_py.adapter.sensors import Kind, Reader, Sensor
-from ur_py.info import AdapterError, UnsupportedInfoError, UrError
+from ur_py.info import AdapterError, PciAddress, UnsupportedInfoError, UrError
 from ur_py.info.errors import describe
 
 
@@ -74,6 +74,10 @@ class Component(Generic[Handle]):
     def is_card_wide(self, name: str) -> bool:
         """Whether a partition, slice or tile reads its whole card's value. `name` is lower case."""
         return False
+
+    def other_card(self, handle: Handle, name: str) -> PciAddress | None:
+        """The address whose sensor an event reads, if another GPU's. `name` is lower case."""
+        return None
 
     def check(self, handle: Handle, events: Sequence[Event]) -> None:
         """Raise `UnsupportedInfoError` where the GPU cannot count all these at once."""

@@ -146,6 +146,10 @@ class Runtime:
         """Whether the program may have started it. It has then read its masks for good."""
         return True
 
+    def has_read_masks(self) -> bool:
+        """Whether a new mask would come too late, also for a runtime that this one is built on."""
+        return self.has_started()
+
     def current_index(self) -> int | None:
         """The GPU that the calling thread has chosen, if it has. The backend is ready."""
         return None

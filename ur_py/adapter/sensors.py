@@ -3,9 +3,9 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
-from ur_py.adapter.protocol import Handle, Row
+from ur_py.adapter.protocol import Handle, Row, Sourced
 from ur_py.info import AdapterWarning, DeviceInfo, UnsupportedInfoError
 
 Kind = Literal["count", "gauge"]
@@ -62,7 +62,11 @@ def key_rows(
     def row(key: DeviceInfo, sensor: Sensor) -> Row[Handle]:
         def read(handle: Handle) -> object:
             value = read_once(sensor, handle)
-            return round(possible(key, value)) if key in POSSIBLE else value
+            if key not in POSSIBLE:
+                return value
+            if isinstance(value, Sourced):
+                return Sourced(round(possible(key, cast(float, value.value))), value.source)
+            return round(possible(key, value))
 
         return Row(sensor.source, read)
 

@@ -21,6 +21,7 @@ CauseKind = Literal[
     "no_module",  # the detail is the kernel module that is not loaded
     "withheld",  # the driver works, and gives this process no GPU
     "crashed",  # the driver ended its probe
+    "lost",  # the GPU no longer answers
     "asleep",  # the GPU is suspended, and a reading would wake it
 ]
 

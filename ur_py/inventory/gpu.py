@@ -1,17 +1,24 @@
 """The record of a GPU itself, apart from any one API."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import attrs
 
-from ur_py.info import PciAddress, Uuid
+from ur_py.info import PciAddress, UrError, Uuid
+
+if TYPE_CHECKING:  # listing GPUs needs none of these
+    from ur_py.inventory.links import GpuLink
+    from ur_py.inventory.processes import GpuProcess
+    from ur_py.inventory.status import GpuStatus
 
 
 @attrs.frozen(kw_only=True, repr=False)
 class Gpu:
     """A card, or a partition, MIG slice or tile of one. A field is None where it is unknown.
 
-    It holds no handle. Two are equal if they have the same id on the same host.
+    Get them from `get_gpus`. One holds no handle, so it can be pickled and sent to another process.
+    Two are equal if they have the same id on the same host.
 
     Attributes:
         id: The GPU id of `urinfo map`. A GPU that has none goes by its UUID, or else by a label.
@@ -59,7 +66,68 @@ class Gpu:
         """`cuda:0`, for example. None if it is hidden from the runtime."""
         return None if self.index is None else f"{self.backend}:{self.index}"
 
+    def status(self) -> "GpuStatus":
+        """Read its utilisation, memory, power, energy, temperature and clock now.
+
+        A field without a reading is None, and `missing` says why. A sleeping GPU is left asleep.
+        On Intel, load and power need two samples, so the first call takes 0.1 s.
+
+        Raises:
+            DeviceNotFoundError: It is another host's GPU, or it was removed or replaced.
+
+        Example:
+            >>> status = get_gpus()[0].status()
+            >>> status.utilization, status.power_w
+            (100, 689.4)
+        """
+        from ur_py.inventory.status import read_statuses
+
+        return read_statuses([self])[0]
+
+    def processes(self) -> "list[GpuProcess]":
+        """List the processes that use it, each once, in the order of their pids.
+
+        The list can be incomplete, as in a container, so an empty one never proves that the GPU
+        is idle. A snapshot holds no processes.
+
+        Raises:
+            DeviceNotFoundError: It is another host's GPU, or it was removed or replaced.
+            AdapterError: The GPU or its driver does not work.
+
+        Example:
+            >>> [(process.pid, process.user) for process in get_gpus()[0].processes()]
+            [(4242, 'ada')]
+        """
+        from ur_py.inventory.processes import list_processes
+
+        found = list_processes([self])[0]
+        if isinstance(found, UrError):
+            raise found
+        return found
+
+    def link_to(self, other: "Gpu") -> "GpuLink":
+        """Say how it is connected to another GPU of the same host.
+
+        Raises:
+            DeviceNotFoundError: One of them is another host's GPU, or was removed or replaced.
+            AdapterError: The driver that knows their links does not work.
+            InvalidValueError: `other` is not a `Gpu`.
+
+        Example:
+            >>> first, second, *_ = get_gpus()
+            >>> first.link_to(second)
+            GpuLink(kind='xgmi', direct=True, bandwidth=200000000000)
+        """
+        from ur_py.inventory.links import link_between
+
+        return link_between(self, other)
+
     def __repr__(self) -> str:
-        size = None if self.memory_total is None else f"{self.memory_total / 2**30:.3g} GiB"
+        size = None if self.memory_total is None else f"{round(self.memory_total / 2**30, 1):g} GiB"
         facts = ", ".join(filter(None, (self.name, size, self.id)))
         return f"<Gpu {self.label or 'hidden'}: {facts}>"
+
+
+def host_of(gpu: Gpu) -> str:
+    """The name of the host that it was listed on."""
+    return gpu._host  # noqa: SLF001

@@ -1,18 +1,61 @@
-"""The direct links between GPUs, from the kernel and from the adapters."""
+"""How GPUs are connected: by direct links, which the kernel and the adapters know, or by PCI."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
-from ur_py.device.objects import roots
+from ur_py.adapter.meter import Meter
+from ur_py.adapter.protocol import AbsentError
+from ur_py.device.objects import Adapter, failure_of, roots
+from ur_py.device.origin import Origin, default_origin
 from ur_py.device.query import links_of
-from ur_py.info import AdapterError, InvalidValueError
-from ur_py.inventory.inventory import Inventory
-from ur_py.kernel.wiring import CardLink
+from ur_py.info import (
+    AdapterError,
+    AdapterWarning,
+    DeviceNotFoundError,
+    InvalidValueError,
+    PciAddress,
+    UnsupportedInfoError,
+)
+from ur_py.inventory.gpu import Gpu
+from ur_py.inventory.meters import meter_class, require_gpu
+from ur_py.inventory.status import find_meters
+from ur_py.kernel.sysroot import Sysroot
+from ur_py.kernel.wiring import CardLink, PciDevice
+
+if TYPE_CHECKING:
+    from ur_py.inventory.inventory import Inventory
+
+LinkKind = Literal[
+    "same_card", "nvlink", "xgmi", "xelink", "pci_switch", "pci_root", "numa_node", "system"
+]
+_CHILD_SECONDS = 30
 
 
-def card_links(inventory: Inventory) -> list[CardLink]:
-    """Each link once, although an adapter reports it from both ends. It starts every backend."""
+@attrs.frozen
+class GpuLink:
+    """The best connection between two GPUs, from `Gpu.link_to`.
+
+    Attributes:
+        kind: "same_card" for two parts of one card. "nvlink", "xgmi" or "xelink" for the vendor's
+            own link. Otherwise the nearest thing that both are under: "pci_switch", "pci_root"
+            (one host bridge), "numa_node" or "system".
+        direct: Whether data passes between them without PCI. MIG slices have no such path.
+        bandwidth: Bytes a second, one way, over the vendor's links. None where it is not reported.
+    """
+
+    kind: LinkKind
+    direct: bool
+    bandwidth: int | None = None
+
+
+def _reported(adapters: Iterable[Adapter]) -> list[CardLink]:
+    """Each link once, although an adapter reports it from both ends."""
     reported = {}
-    for adapter in list(inventory.origin.adapters.values()):
+    for adapter in adapters:
         for device in roots(adapter):
             try:
                 links = links_of(device)
@@ -24,4 +67,155 @@ def card_links(inventory: Inventory) -> list[CardLink]:
                 if link.other and link.other < link.one:
                     link = attrs.evolve(link, one=link.other, other=link.one)
                 reported[link.kind, link.one, link.other] = link
-    return [*inventory.machine.links, *reported.values()]
+    return list(reported.values())
+
+
+def card_links(inventory: "Inventory") -> list[CardLink]:
+    """All the direct links between cards. It starts every backend."""
+    return [*inventory.machine.links, *_reported(list(inventory.origin.adapters.values()))]
+
+
+class Wiring:
+    """A machine's direct links and PCI tree, indexed for any number of pairs."""
+
+    def __init__(self, links: Iterable[CardLink], pci: Iterable[PciDevice]) -> None:
+        self._links = {frozenset((link.one, link.other)): link for link in links}
+        self._places = {device.address: device for device in pci}
+
+    def _fabric(self, one: PciAddress, other: PciAddress) -> tuple[LinkKind, int | None] | None:
+        """The kind and MB/s of the links between two cards, or of both to the switches."""
+        if link := self._links.get(frozenset((one, other))):
+            return link.kind, link.megabytes_per_second
+        up, down = (self._links.get(frozenset((end, None))) for end in (one, other))
+        if up and down and up.kind == down.kind:
+            return up.kind, min(up.megabytes_per_second or 0, down.megabytes_per_second or 0)
+        return None
+
+    def _by_pci(self, one: PciAddress, other: PciAddress) -> LinkKind:
+        here, there = self._places.get(one), self._places.get(other)
+        if here is None or there is None:
+            return "system"
+        if here.bridges and here.bridges[:1] == there.bridges[:1]:
+            return "pci_switch"  # two cards below one root port have a switch between them
+        if here.root and here.root == there.root:
+            return "pci_root"
+        is_near = here.numa_node is not None and here.numa_node == there.numa_node
+        return "numa_node" if is_near else "system"
+
+    def between(self, one: Gpu, other: Gpu) -> GpuLink:
+        if one == other:
+            return GpuLink("same_card", True)
+        if one.pci_address is None or other.pci_address is None:
+            return GpuLink("system", False)
+        direct = not (_is_isolated(one) or _is_isolated(other))
+        if one.pci_address == other.pci_address:
+            return GpuLink("same_card", direct)
+        if fabric := self._fabric(one.pci_address, other.pci_address):
+            kind, speed = fabric
+            return GpuLink(kind, direct, speed * 10**6 if speed and direct else None)
+        return GpuLink(self._by_pci(one.pci_address, other.pci_address), False)
+
+
+def _is_isolated(gpu: Gpu) -> bool:
+    is_part = gpu.partition is not None or gpu.id != str(gpu.pci_address)
+    try:
+        return is_part and meter_class(gpu).isolates_partitions
+    except UnsupportedInfoError:
+        return False
+
+
+def _links_in(origin: Origin, backend: str) -> list[CardLink]:
+    adapter = origin.adapter(backend)
+    if failure := failure_of(adapter):
+        raise failure
+    if adapter.state != "ready":
+        warnings.warn(f"{backend}'s links are not shown: {adapter.reason}", AdapterWarning, 2)
+    return _reported([adapter])
+
+
+def _describe_links(backend: str) -> list[Any]:
+    """Runs in a child."""
+    from ur_py.snapshot.records import to_json
+
+    origin = Origin()
+    links = _links_in(origin, backend) if origin.adapter(backend).state != "absent" else None
+    return [to_json(list[CardLink] | None, links), origin.adapter(backend).reason]
+
+
+@cache
+def _links_from_child(backend: str) -> Sequence[CardLink]:
+    from ur_py.process.spawn import call_in_fresh_process
+    from ur_py.snapshot.replay import restore_section
+
+    links, reason = call_in_fresh_process(f"{__name__}:_describe_links", [backend], _CHILD_SECONDS)
+    if links is None:
+        warnings.warn(f"{backend}'s links are not shown: {reason}", AdapterWarning, 2)
+    restored: Sequence[CardLink] = restore_section("links", links or [])
+    return restored
+
+
+@cache
+def _own_wiring(backend: str | None, needs_child: bool, sysroot: str) -> Wiring:
+    """This machine's, with the links of one backend. It is kept: cables do not move."""
+    origin = default_origin()
+    machine = origin.machine()
+    links = list(machine.links)
+    if backend:
+        links += _links_from_child(backend) if needs_child else _links_in(origin, backend)
+    return Wiring(links, machine.pci)
+
+
+def _saved_wiring(origin: Origin) -> Wiring:
+    system = [adapter for adapter in origin.adapters.values() if adapter.kind == "system"]
+    return Wiring([*origin.machine().links, *_reported(system)], origin.machine().pci)
+
+
+def link_matrix(
+    gpus: Sequence[Gpu], origin: Origin | None = None
+) -> dict[tuple[Gpu, Gpu], GpuLink]:
+    """What `Gpu.link_to` returns for each ordered pair, and for each GPU with itself.
+
+    A probed or saved `origin` gives the links that it holds, whatever has failed there.
+    """
+
+    origin = origin or default_origin()
+    if type(origin) is not Origin:
+        wiring = _saved_wiring(origin)
+        return {(one, other): wiring.between(one, other) for one in gpus for other in gpus}
+    meters = dict(zip(gpus, find_meters(gpus, origin), strict=True))
+    for meter in meters.values():
+        if isinstance(meter, DeviceNotFoundError):
+            raise meter
+    sysroot = Sysroot.from_environment().prefix
+
+    def link(one: Gpu, other: Gpu) -> GpuLink:
+        backend, needs_child = None, False
+        if one.vendor == other.vendor and one.pci_address != other.pci_address:
+            backend, needs_child = _link_backend(one, [meters[one], meters[other]])
+        return _own_wiring(backend, needs_child, sysroot).between(one, other)
+
+    return {(one, other): link(one, other) for one in gpus for other in gpus}
+
+
+def _link_backend(gpu: Gpu, meters: Sequence[Meter | Exception]) -> tuple[str | None, bool]:
+    """The backend that knows whether two cards of one vendor are linked, if the kernel does not."""
+    for meter in meters:
+        if isinstance(meter, Meter):
+            if meter.link_backend is None:
+                return None, False
+        elif isinstance(meter, UnsupportedInfoError):  # it sleeps, which no linked card does
+            return None, False
+        elif not isinstance(meter, AbsentError):
+            raise meter
+    known = meters[0] if isinstance(meters[0], Meter) else meter_class(gpu)
+    return known.link_backend, known.links_need_child
+
+
+def link_between(one: Gpu, other: Gpu) -> GpuLink:
+    pair, origin = (one, require_gpu(other)), default_origin()
+    if not origin.is_live:
+        from ur_py.inventory.saved import saved_devices
+
+        for gpu in pair:
+            saved_devices(gpu, origin)
+    return link_matrix(pair, origin)[pair]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from ur_adapters.linux.readings import power_sensor
 from ur_adapters.linux.table import DEVICE_TABLE, PLATFORM_TABLE
 from ur_py import registry
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
@@ -42,4 +43,5 @@ class LinuxAdapter(BaseAdapter[GpuFiles]):
         access, cause = handle.card_refusal() or handle.own_refusal() or ("open", None)
         info = {name: handle.card.text(name) for name in _NATIVE_FILES}
         info |= {"driver": handle.driver(), "access": access, "access_cause": cause}
+        info["power_sensor"] = power_sensor(handle)
         return {name: value for name, value in info.items() if value is not None} | handle.facts()

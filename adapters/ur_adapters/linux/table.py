@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ur_adapters.linux import link
+from ur_adapters.linux.readings import READING_ROWS
 from ur_py.adapter import Row, Sourced, constant
 from ur_py.info import DeviceInfo, DeviceType, PlatformInfo, UnsupportedInfoError
 from ur_py.info.sources import inferred_from
@@ -45,6 +46,7 @@ _NO_UUID = "the kernel has no UUID for it"
 _NO_LINK = "sysfs shows no PCIe link for it"
 
 DEVICE_TABLE: dict[DeviceInfo, Row[Any]] = {
+    **READING_ROWS,
     DeviceInfo.TYPE: constant(DeviceType.GPU, "this backend lists only GPUs"),
     DeviceInfo.NAME: Row("the kernel driver's product name", _name),
     DeviceInfo.VENDOR_ID: Row("sysfs vendor", lambda gpu: gpu.vendor_id),

@@ -2,9 +2,12 @@
 
 import ctypes
 import os
+from _thread import allocate_lock
+from functools import cache
 from typing import Any
 
 from ur_adapters._nvidia.presence import MISMATCH
+from ur_py.adapter.library import open_library
 from ur_py.info import AdapterError, UnsupportedInfoError, UrError
 from ur_py.info.errors import CauseKind, with_kind
 
@@ -16,6 +19,7 @@ INVALID_ARGUMENT = 2
 NOT_SUPPORTED = 3
 NO_PERMISSION = 4
 NOT_FOUND = 6
+INSUFFICIENT_SIZE = 7
 DRIVER_NOT_LOADED = 9
 FUNCTION_NOT_FOUND = 13
 GPU_IS_LOST = 15
@@ -40,8 +44,21 @@ CAUSES = {
 }
 CAUSE_KINDS: dict[int, CauseKind] = {
     NO_PERMISSION: "no_permission",
+    GPU_IS_LOST: "lost",
     LIB_RM_VERSION_MISMATCH: "driver_mismatch",
 }
+
+
+@cache
+def library() -> ctypes.CDLL:
+    """For the calls that are made directly, where the binding would be most of the cost."""
+    return open_library([LIBRARY])
+
+
+@cache
+def _renew_lock_in_children(binding: Any) -> None:
+    """A fork while another thread holds the binding's lock would leave the child waiting for it."""
+    os.register_at_fork(after_in_child=lambda: setattr(binding, "libLoadLock", allocate_lock()))
 
 
 class CallError(AdapterError):
@@ -72,6 +89,7 @@ class Driver:
     def __init__(self, binding: Any) -> None:
         self.binding = binding
         self._started_in = 0
+        _renew_lock_in_children(binding)
 
     def require(self, function: str, *arguments: object) -> Any:
         """A call that every working driver answers.

@@ -1,14 +1,19 @@
 """A card's NVLinks, which the kernel's files do not show."""
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+from ur_adapters._nvidia.presence import VENDOR_ID
 from ur_adapters.nvml.driver import INVALID_ARGUMENT, CallError, Gpu
+from ur_adapters.nvml.sensors import Subject, field
 from ur_adapters.nvml.table import address_of
 from ur_py.info import PciAddress, UnsupportedInfoError, UrError
+from ur_py.kernel.pci import PciFunction
+from ur_py.kernel.sysroot import Sysroot
 from ur_py.kernel.wiring import CardLink
 
-NVLINK_DEVICE_TYPE_SWITCH = 2
+NVLINK_DEVICE_TYPE_SWITCH, NVLINK_DEVICE_TYPE_UNKNOWN = 2, 0xFF
+BRIDGE_CLASS = 0x06
 MAX_LINKS = 128  # the driver's own limit ends the walk sooner: it is 18 in driver 580
 
 
@@ -27,21 +32,44 @@ def _active_links(card: Gpu) -> list[int]:
     return active
 
 
+def _far_end(card: Gpu, link: int) -> tuple[bool, PciAddress | None]:
+    """Whether a switch is at the far end, and the address there."""
+    kind = address = None
+    with suppress(UrError):
+        kind = card.ask("nvmlDeviceGetNvLinkRemoteDeviceType", link)
+    with suppress(UrError):  # outside this machine, the address is all ones
+        address = address_of(card.ask("nvmlDeviceGetNvLinkRemotePciInfo", link))
+    if kind not in (None, NVLINK_DEVICE_TYPE_UNKNOWN):
+        return kind == NVLINK_DEVICE_TYPE_SWITCH, address
+    # A virtual machine is not shown the switches (NVIDIA/nccl#1182). In sysfs they are bridges.
+    far_end = PciFunction(Sysroot.from_environment(), address) if address else None
+    is_bridge = (
+        far_end and far_end.vendor_id() == VENDOR_ID and far_end.base_class() == BRIDGE_CLASS
+    )
+    return far_end is None or bool(is_bridge), address
+
+
+def _megabytes_per_second(card: Gpu) -> int | None:
+    """Of one link, one way."""
+    for name in ("NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON", "NVML_FI_DEV_NVLINK_GET_SPEED"):
+        with suppress(card.driver.binding.NVMLError, AttributeError):
+            if 0 < (speed := field(name)(Subject(card, ExitStack()))()) < 10**7:
+                return int(speed)
+    return None
+
+
 def far_ends(card: Gpu) -> tuple[list[PciAddress], int]:
     """The card at the end of each link to one, and the count of links to switches.
 
-    A link whose far end NVML can neither name nor class is in neither answer.
+    A link to a GPU of another machine is in neither answer.
     """
     peers, to_switches = [], 0
     for link in _active_links(card):
-        far_end = None
-        with suppress(UrError):
-            far_end = card.ask("nvmlDeviceGetNvLinkRemoteDeviceType", link)
-        if far_end == NVLINK_DEVICE_TYPE_SWITCH:
+        is_switch, address = _far_end(card, link)
+        if is_switch:
             to_switches += 1
-            continue
-        with suppress(UrError):  # outside this machine, the address is all ones
-            peers.append(address_of(card.ask("nvmlDeviceGetNvLinkRemotePciInfo", link)))
+        elif address:
+            peers.append(address)
     return peers, to_switches
 
 
@@ -50,5 +78,10 @@ def links_of(card: Gpu) -> list[CardLink]:
     counts: Counter[PciAddress | None] = Counter(peers)
     if to_switches:
         counts[None] = to_switches
-    own = address_of(card.ask("nvmlDeviceGetPciInfo")) if counts else None
-    return [CardLink("nvlink", own, other, count) for other, count in counts.items() if own]
+    if not counts:
+        return []
+    own, speed = address_of(card.ask("nvmlDeviceGetPciInfo")), _megabytes_per_second(card)
+    return [
+        CardLink("nvlink", own, other, count, speed and speed * count)
+        for other, count in counts.items()
+    ]

@@ -1,17 +1,26 @@
 """NVML's readings, for its keys and its events. Names and units are PAPI's, where it has them."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
-from ctypes import CDLL, byref, c_uint, c_ulonglong, sizeof
-from functools import cache, cached_property, partial
+from contextlib import ExitStack, suppress
+from ctypes import byref, c_uint, c_ulonglong, sizeof
+from functools import cached_property, partial
 from typing import Any
 
-from ur_adapters.nvml.driver import FUNCTION_NOT_FOUND, LIBRARY, Gpu, call_error, unless_no_answer
+from ur_adapters.nvml.driver import (
+    FUNCTION_NOT_FOUND,
+    NOT_SUPPORTED,
+    Gpu,
+    call_error,
+    library,
+    unless_no_answer,
+)
 from ur_adapters.nvml.gpm import Gpm
-from ur_py.adapter.library import open_library
+from ur_py.adapter import Sourced
 from ur_py.adapter.sensors import Reader, Sensor, Total
 from ur_py.info import DeviceInfo as Key
 from ur_py.info import ThrottleReason, UnsupportedInfoError
+from ur_py.kernel.memory import MEMINFO, host_pool
+from ur_py.kernel.sysroot import Sysroot
 
 # The member of nvmlValue_t for each nvmlValueType_t.
 VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
@@ -25,6 +34,10 @@ EVENT_REASONS = {
     "HwThermalSlowdown": (0x40, ThrottleReason.THERMAL_LIMIT),
     "HwPowerBrakeSlowdown": (0x80, ThrottleReason.PSU_ALERT),
 }
+
+# Xavier, Orin, Thor under CUDA 12 and 13, and GB10. No card has these compute capabilities.
+INTEGRATED_CAPABILITIES = ((7, 2), (8, 7), (10, 1), (11, 0), (12, 1))
+INTEGRATED_NAMES = ("nvgpu", "Orin", "Thor", "GB10")
 
 GPM_METRICS = {
     "GRAPHICS_UTIL": ("%", "Time in which any compute or graphics work was active"),
@@ -46,9 +59,12 @@ GPM_METRICS = {
 }
 
 
-@cache
-def _library() -> CDLL:
-    return open_library([LIBRARY])
+def is_integrated(gpu: Gpu) -> bool:
+    """Whether it is part of a Tegra or a GB10. NVML has no call for that."""
+    with suppress(UnsupportedInfoError):
+        if tuple(gpu.card.ask("nvmlDeviceGetCudaComputeCapability")) in INTEGRATED_CAPABILITIES:
+            return True
+    return any(word in gpu.card.ask("nvmlDeviceGetName") for word in INTEGRATED_NAMES)
 
 
 class Subject:
@@ -57,11 +73,12 @@ class Subject:
     def __init__(self, gpu: Gpu, cleanup: ExitStack) -> None:
         self.gpu, self._cleanup = gpu, cleanup
         self.nvml = gpu.driver.binding
+        self.has_read_host_memory = False
 
     def bind(self, function: str, gpu: Gpu, result: Any, member: str, *constants: str) -> Reader:
         """A reader that calls the library directly, as the binding would be most of the cost."""
         arguments = gpu.handle(), *(getattr(self.nvml, name) for name in constants), byref(result)
-        call, failure = getattr(_library(), function, None), self.nvml.NVMLError
+        call, failure = getattr(library(), function, None), self.nvml.NVMLError
         if call is None:
             raise failure(FUNCTION_NOT_FOUND)
 
@@ -91,15 +108,52 @@ def total(function: str, c_type: Any) -> Opener:
 
 def utilization(member: str) -> Opener:
     return lambda subject: subject.bind(
-        "nvmlDeviceGetUtilizationRates",
+        RATES,
         subject.gpu.card,
         subject.nvml.c_nvmlUtilization_t(),
         member,
     )
 
 
+def either(first: Opener, second: Opener) -> Opener:
+    """The second where the driver lacks the first's call, or the GPU does not answer it."""
+
+    def open_either(subject: Subject) -> Reader:
+        try:
+            read = first(subject)
+            read()
+        except subject.nvml.NVMLError as error:
+            if error.value not in (FUNCTION_NOT_FOUND, NOT_SUPPORTED):
+                raise
+            return second(subject)
+        return read
+
+    return open_either
+
+
+def host_memory(member: str) -> Opener:
+    def open_host(subject: Subject) -> Reader:
+        if not is_integrated(subject.gpu):
+            raise subject.nvml.NVMLError(NOT_SUPPORTED)
+        sysroot, subject.has_read_host_memory = Sysroot.from_environment(), True
+        return lambda: getattr(host_pool(sysroot), member)
+
+    return open_host
+
+
 def memory(member: str) -> Opener:
-    return lambda subject: subject.bind(MEMORY, subject.gpu, subject.nvml.c_nvmlMemory_t(), member)
+    """A GPU that has no memory of its own refuses the call, and uses the host's."""
+
+    def open_own(subject: Subject) -> Reader:
+        return subject.bind(MEMORY, subject.gpu, subject.nvml.c_nvmlMemory_t(), member)
+
+    return either(open_own, host_memory(member))
+
+
+def memory_without_reserve(subject: Subject) -> Reader:
+    """The first version of the call counts the driver's reserve as used. nvidia-smi does not."""
+    result = subject.nvml.c_nvmlMemory_v2_t(version=subject.nvml.nvmlMemory_v2)
+    return subject.bind(f"{MEMORY}_v2", subject.gpu, result, "used")
 
 
 def power_bound(place: int) -> Opener:
@@ -145,37 +199,48 @@ def throttle_reasons(gpu: Gpu) -> int:
 
 CLOCK, MAX_CLOCK = "nvmlDeviceGetClockInfo", "nvmlDeviceGetMaxClockInfo"
 PCIE = "nvmlDeviceGetPcieThroughput"
+RATES, TEMPERATURE = "nvmlDeviceGetUtilizationRates", "nvmlDeviceGetTemperature"
 MEMORY, FAN = "nvmlDeviceGetMemoryInfo", "nvmlDeviceGetFanSpeed"
 POWER_BOUNDS = "nvmlDeviceGetPowerManagementLimitConstraints"
+POWER, ENERGY = "nvmlDeviceGetPowerUsage", "nvmlDeviceGetTotalEnergyConsumption"
+SET_LIMIT, ENFORCED_LIMIT = "nvmlDeviceGetPowerManagementLimit", "nvmlDeviceGetEnforcedPowerLimit"
 
 # fmt: off
 SENSORS = (
     Sensor("gpu_utilization", "%", "Time with a kernel running, over the driver's last period",
-        utilization("gpu")),
+        utilization("gpu"), key=Key.UTILIZATION, source=RATES),
     Sensor("memory_utilization", "%", "Time with memory being read or written, over that period",
         utilization("memory")),
     Sensor("total_memory", "B", "Installed memory",
         memory("total"), key=Key.GLOBAL_MEM_SIZE, source=MEMORY, is_card_wide=False),
     Sensor("allocated_memory", "B", "Memory in use, with the driver's own share",
         memory("used"), is_card_wide=False),
+    Sensor(None, "B", "Memory in use by programs",
+        either(memory_without_reserve, memory("used")),
+        key=Key.GLOBAL_MEM_USED, source=f"{MEMORY}_v2", is_card_wide=False),
     Sensor("unallocated_memory", "B", "Free memory",
         memory("free"), key=Key.GLOBAL_MEM_FREE, source=MEMORY, is_card_wide=False),
     Sensor("power", "mW", "Power of the whole board; a one-second mean on most GPUs since Ampere",
-        call("nvmlDeviceGetPowerUsage")),
+        call(POWER), key=Key.POWER_USAGE, source=POWER),
     Sensor("gpu_inst_power", "mW", "Power at this instant",
         field("NVML_FI_DEV_POWER_INSTANT", "NVML_POWER_SCOPE_GPU")),
     Sensor("gpu_memory_avg_power", "mW", "Mean power of the memory",
         field("NVML_FI_DEV_POWER_AVERAGE", "NVML_POWER_SCOPE_MEMORY")),
     Sensor("power_management_limit", "mW", "Power limit",
-        call("nvmlDeviceGetPowerManagementLimit")),
+        call(SET_LIMIT)),
+    Sensor(None, "mW", "Power limit in force, which a laptop or a server's controller may lower",
+        either(call(ENFORCED_LIMIT), call(SET_LIMIT)),
+        key=Key.CURRENT_POWER_LIMIT, source=ENFORCED_LIMIT),
     Sensor("power_management_limit_constraint_min", "mW", "Lowest power limit that can be set",
         power_bound(0), key=Key.MIN_POWER_LIMIT, source=POWER_BOUNDS),
     Sensor("power_management_limit_constraint_max", "mW", "Highest power limit that can be set",
         power_bound(1), key=Key.MAX_POWER_LIMIT, source=POWER_BOUNDS),
     Sensor("total_energy_consumption", "mJ", "Energy used by the whole board",
-        total("nvmlDeviceGetTotalEnergyConsumption", c_ulonglong), "count"),
+        total(ENERGY, c_ulonglong), "count"),
+    Sensor(None, "mJ", "The same since the driver was loaded",
+        call(ENERGY, c_type=c_ulonglong), key=Key.ENERGY, source=ENERGY),
     Sensor("temperature", "degC", "Temperature of the GPU",
-        call("nvmlDeviceGetTemperature", "NVML_TEMPERATURE_GPU")),
+        call(TEMPERATURE, "NVML_TEMPERATURE_GPU"), key=Key.TEMPERATURE, source=TEMPERATURE),
     Sensor("memory_temperature", "degC", "Temperature of the memory",
         field("NVML_FI_DEV_MEMORY_TEMP")),
     Sensor("fan_speed", "%", "Fan speed, against its highest",
@@ -183,7 +248,8 @@ SENSORS = (
     Sensor("pstate", None, "Performance state, from 0 (fastest) to 15",
         call("nvmlDeviceGetPerformanceState")),
     Sensor("graphics_clock", "MHz", "Graphics clock", call(CLOCK, "NVML_CLOCK_GRAPHICS")),
-    Sensor("sm_clock", "MHz", "SM clock", call(CLOCK, "NVML_CLOCK_SM")),
+    Sensor("sm_clock", "MHz", "SM clock",
+        call(CLOCK, "NVML_CLOCK_SM"), key=Key.CURRENT_CLOCK_FREQUENCY, source=CLOCK),
     Sensor("memory_clock", "MHz", "Memory clock", call(CLOCK, "NVML_CLOCK_MEM")),
     Sensor("graphics_max_clock", "MHz", "Highest graphics clock",
         call(MAX_CLOCK, "NVML_CLOCK_GRAPHICS")),
@@ -213,6 +279,8 @@ def read_once(sensor: Sensor, gpu: Gpu) -> object:
     """One reading, for a key. It fails in the same words as a key that `Gpu.ask` answers."""
     try:
         with ExitStack() as cleanup:
-            return sensor.open(Subject(gpu, cleanup))()
+            subject = Subject(gpu, cleanup)
+            value = sensor.open(subject)()
+            return Sourced(value, MEMINFO) if subject.has_read_host_memory else value
     except gpu.driver.binding.NVMLError as error:
         raise unless_no_answer(sensor.source, call_error(sensor.source, error)) from error

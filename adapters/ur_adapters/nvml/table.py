@@ -7,7 +7,7 @@ from typing import Any
 
 from ur_adapters._nvidia.answers import VENDOR, VENDOR_ROWS, peak_bandwidth, product_id
 from ur_adapters.nvml.driver import Driver, Gpu
-from ur_adapters.nvml.sensors import SENSORS, read_once
+from ur_adapters.nvml.sensors import SENSORS, is_integrated, read_once
 from ur_py.adapter import Row, constant
 from ur_py.adapter.sensors import key_rows
 from ur_py.info import (
@@ -51,6 +51,8 @@ def of_card(name: str, *arguments: int, convert: Callable[[Any], object] = _unch
 
 def address_of(pci: Any) -> PciAddress:
     """Only the text has the function number."""
+    if not pci.busId.strip("0:.") and not (pci.domain or pci.bus or pci.device):
+        raise UnsupportedInfoError("it is not on the PCI bus")  # as a Jetson's GPU is not
     try:
         return PciAddress.parse(pci.busId)
     except ValueError as error:
@@ -60,6 +62,8 @@ def address_of(pci: Any) -> PciAddress:
 def vendor_uuid(text: str) -> str:
     if text.startswith("MIG-GPU-"):
         raise UnsupportedInfoError("before driver 470, a slice has no UUID of its own")
+    if re.fullmatch(UUID_TEXT, f"GPU-{text}"):  # a Jetson's lacks the prefix
+        text = f"GPU-{text}"
     if not re.fullmatch(UUID_TEXT, text):
         raise AdapterError(f"the driver's UUID is malformed: {quoted(text)}")
     if not any(bytes(Uuid.parse(text))):
@@ -123,6 +127,12 @@ def device_nodes(gpu: Gpu) -> list[str]:
     return nodes
 
 
+def integrated(gpu: Gpu) -> bool:
+    if not is_integrated(gpu):
+        raise UnsupportedInfoError("NVML does not say, and it is no known integrated GPU")
+    return True
+
+
 def nvml_version(driver: Driver) -> object:
     return driver.call("nvmlSystemGetNVMLVersion")
 
@@ -153,6 +163,7 @@ DEVICE_TABLE: Mapping[Key, Row[Any]] = {
         inferred_from("from nvmlDeviceGetMaxClockInfo, nvmlDeviceGetMemoryBusWidth"), bandwidth
     ),
     Key.ERROR_CORRECTION_SUPPORT: of_card("EccMode", convert=itemgetter(0)),  # not the pending one
+    Key.IS_INTEGRATED_GPU: Row(inferred_from("from its compute capability and name"), integrated),
     # Locality
     Key.NUMA_NODE: Row("nvmlDeviceGetMemoryAffinity", numa_node),
     Key.CPU_AFFINITY: of_card("CpuAffinity", CPU_WORDS, convert=members),

@@ -1,0 +1,177 @@
+"""What the meters that read the kernel's files have in common."""
+
+import errno
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+from ur_py.adapter.meter import Batch, Identity, Meter, Use, require_awake, require_same
+from ur_py.adapter.sensors import Reader
+from ur_py.info import (
+    AdapterError,
+    DeviceInfo,
+    DeviceNotFoundError,
+    PciAddress,
+    UnsupportedInfoError,
+)
+from ur_py.info.errors import with_kind
+from ur_py.kernel.gpus import GpuFiles, find_gpus
+from ur_py.kernel.pci import PciFunction
+from ur_py.kernel.sysroot import Sysroot
+
+if TYPE_CHECKING:
+    from ur_py.kernel.drm import Client, Loads
+
+_ALL_ONES = (2**32 - 1, 2**64 - 1)
+
+
+def unreadable(name: str, error: OSError) -> UnsupportedInfoError:
+    if error.errno == errno.ENOENT:
+        return UnsupportedInfoError(f"the kernel has no {name} for it")
+    hint = "; the GPU may be in a reset" if error.errno in (errno.EPERM, errno.EBUSY) else ""
+    return UnsupportedInfoError(f"{name} is unreadable: {error.strerror or error}{hint}")
+
+
+def read_number(card: PciFunction, name: str) -> int:
+    """The number in a file below the card's folder."""
+    try:
+        number = int(card.sysroot.read(f"{card.path}/{name}"))
+    except OSError as error:
+        raise unreadable(name, error) from None
+    except ValueError:
+        raise UnsupportedInfoError(f"{name} holds no number") from None
+    if number in _ALL_ONES or not 0 <= number < 2**64:
+        raise UnsupportedInfoError(f"{name} reads {number:.4g}, which means that it has no value")
+    return number
+
+
+def hwmon_folder(card: PciFunction) -> str:
+    """The card's own hwmon. Beside it a driver may have one for each tile, such as `i915_gt0`."""
+    for name in card.sysroot.names(f"{card.path}/hwmon"):
+        if "_gt" not in (card.text(f"hwmon/{name}/name") or ""):
+            return f"hwmon/{name}"
+    raise UnsupportedInfoError("the kernel has no hwmon sensors for it")
+
+
+def hwmon_reader(card: PciFunction, divisor: int, *names: str) -> Reader:
+    """A reader of the first of these hwmon files that holds a number other than 0."""
+    folder = hwmon_folder(card)
+    paths = [f"{folder}/{name}" for name in names]
+    present = [path for path in paths if card.sysroot.exists(f"{card.path}/{path}")]
+    if not present:
+        raise UnsupportedInfoError(f"the kernel has no {' or '.join(names)} for it")
+
+    def read() -> float:
+        for path in present[:-1]:
+            try:
+                if number := read_number(card, path):
+                    return number / divisor
+            except UnsupportedInfoError:
+                continue
+        return read_number(card, present[-1]) / divisor
+
+    return read
+
+
+def _by_address(sysroot: Sysroot) -> dict[PciAddress, list[GpuFiles]]:
+    cards = defaultdict(list)
+    for gpu in find_gpus(sysroot):
+        cards[gpu.address].append(gpu)
+    return cards
+
+
+class KernelMeter(Meter):
+    """Its sensors are given the meter itself. The `linux` backend's keys read them too."""
+
+    vendor_id: ClassVar[int]
+    # The card's files that change when it is replaced or partitioned anew.
+    identity_files: ClassVar[tuple[str, ...]] = ("vendor", "device")
+
+    def __init__(self, gpu: GpuFiles) -> None:
+        super().__init__(self)
+        self.gpu, self.card = gpu, gpu.card
+        self._identity: list[str | None] = []
+
+    @classmethod
+    def files_of(cls, listed: list[GpuFiles], partition: int | None) -> GpuFiles | None:
+        """A card or a partition, given what the kernel lists at that address."""
+        raise NotImplementedError
+
+    @classmethod
+    def find(cls, gpu: Identity, batch: Batch) -> "KernelMeter":
+        cards = batch.once(_by_address, batch.sysroot)
+        listed = cards.get(gpu.pci_address) if gpu.pci_address else None
+        if not listed:
+            if batch.sysroot.exists("/dev/dxg"):
+                raise UnsupportedInfoError("under WSL the kernel shows no GPU, and so no sensor")
+            raise DeviceNotFoundError("the kernel shows no GPU at its address")
+        if listed[0].vendor_id != cls.vendor_id:
+            raise DeviceNotFoundError(f"it was replaced: the GPU there is {listed[0].vendor}'s")
+        files = cls.files_of(listed, gpu.partition)
+        if files is None:
+            raise DeviceNotFoundError(f"its card shows no partition {gpu.partition} now")
+        meter = cls(files)
+        meter.require_usable()
+        meter.require_identity(gpu)
+        return meter
+
+    def require_usable(self) -> None:
+        refusal = GpuFiles.card_refusal(self.gpu)  # sensors need no device node
+        if refusal:
+            raise with_kind(AdapterError(refusal[1]), "lost" if refusal[0] == "lost" else None)
+
+    def require_readable(self, key: DeviceInfo) -> None:
+        if key not in self.read_while_asleep:
+            require_awake(self.card)
+        if self.card.is_lost():
+            self.require_usable()
+
+    def require_identity(self, gpu: Identity) -> None:
+        require_same(gpu.uuid, self.gpu.uuid())
+        self._identity = self._read_identity()
+
+    def _read_identity(self) -> list[str | None]:
+        return [self.card.driver(), *map(self.card.text, self.identity_files)]
+
+    def is_current(self) -> bool:
+        return self._identity == self._read_identity() and not self.card.is_lost()
+
+    def shared_with(self, key: DeviceInfo) -> PciAddress | None:
+        is_shared = self.gpu.partition is not None and self.sensor(key).is_card_wide
+        return self.gpu.address if is_shared else None
+
+    def clients(self, batch: Batch) -> "list[Client]":
+        """The DRM clients of its card."""
+        from ur_py.kernel.drm import read_clients
+
+        return batch.once(read_clients, batch.processes).get(self.card.name, [])
+
+    @cached_property
+    def _loads(self) -> "Loads":
+        from ur_py.kernel.drm import Loads
+
+        return Loads(self.card.sysroot)
+
+    def uses_of(
+        self,
+        clients: "Iterable[Client]",
+        memory_of: "Callable[[Client], int | None]",
+        computes: "Callable[[Client], bool]",
+    ) -> list[Use]:
+        """A use for each process. Its utilisation is that of the engine that it keeps busiest."""
+        by_process: dict[object, list[Client]] = defaultdict(list)
+        for client in clients:
+            by_process[client.pid or client.path.rpartition("/")[0]].append(client)
+        loads = self._loads.update(client for own in by_process.values() for client in own)
+        uses = []
+        for own in by_process.values():
+            sizes = [size for size in map(memory_of, own) if size is not None]
+            engines: dict[str, float] = defaultdict(float)
+            for client in own:
+                for engine, share in loads.get(client.id, {}).items():
+                    engines[engine] += share
+            busiest = round(min(100.0, 100 * max(engines.values())), 1) if engines else None
+            memory = sum(sizes) if sizes else None
+            uses.append(Use(own[0].pid, memory, busiest, any(map(computes, own))))
+        return uses

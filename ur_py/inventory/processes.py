@@ -1,0 +1,82 @@
+"""`GpuProcess`, and how the processes of one GPU or of many are listed."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from ur_py.adapter.meter import Batch
+from ur_py.info import UnsupportedInfoError, UrError
+from ur_py.inventory.gpu import Gpu
+from ur_py.inventory.meters import meter_of, new_batch, saved_origin
+from ur_py.kernel.processes import Details
+
+if TYPE_CHECKING:
+    from ur_py.device.origin import Origin
+
+
+@attrs.frozen(kw_only=True)
+class GpuProcess:
+    """One process on one GPU, from `Gpu.processes`. A field is None where it is unknown.
+
+    Attributes:
+        pid: Its pid in the caller's namespace. None for a process outside that.
+        user: The name of its user, or the number of one that has no name.
+        command: Its command line, as `ps` shows it. It may hold any character.
+        memory: Bytes of this GPU's memory that it holds.
+        utilization: The share of recent time in which it kept this GPU at work, from 0 to 100.
+        job: The id of its Slurm job.
+        container: The id of its container, in 64 hex digits.
+    """
+
+    pid: int | None = None
+    user: str | None = None
+    command: str | None = None
+    memory: int | None = None
+    utilization: float | None = None
+    job: str | None = None
+    container: str | None = None
+
+
+def _processes(
+    gpu: Gpu, batch: Batch, details: dict[int | None, Details], compute_only: bool
+) -> list[GpuProcess]:
+    try:
+        meter = meter_of(gpu, batch)
+    except UnsupportedInfoError:
+        return []  # it is asleep, or nothing here shows its processes
+    with meter.lock:
+        uses = meter.uses(batch)
+    found = []
+    for pid, memory, utilization, is_compute in uses:
+        if pid is not None and pid not in details:
+            details[pid] = batch.processes.details(pid)
+        if is_compute or not compute_only:
+            known = details[pid]._asdict()
+            found.append(GpuProcess(pid=pid, memory=memory, utilization=utilization, **known))
+    return sorted(found, key=lambda process: (process.pid is None, process.pid or 0))
+
+
+def list_processes(
+    gpus: Sequence[Gpu], origin: "Origin | None" = None, *, compute_only: bool = False
+) -> list[list[GpuProcess] | UrError]:
+    """For each GPU, its processes or what `Gpu.processes` raises. /proc is passed over once.
+
+    `compute_only` leaves out the processes that only draw or decode.
+    """
+    saved, batch = saved_origin(origin), None
+    details: dict[int | None, Details] = {None: Details()}
+    found: list[list[GpuProcess] | UrError] = []
+    for gpu in gpus:
+        try:
+            if saved:
+                from ur_py.inventory.saved import saved_devices
+
+                saved_devices(gpu, saved)
+                found.append([])
+            else:
+                batch = batch or new_batch()
+                found.append(_processes(gpu, batch, details, compute_only))
+        except UrError as error:
+            found.append(error)
+    return found
