@@ -29,6 +29,8 @@ _kept: dict[tuple[object, ...], Meter] = {}
 def saved_origin(origin: "Origin | None") -> "Origin | None":
     """The snapshot that answers, or None if this machine does."""
     if origin is None:
+        if not os.environ.get("UR_PY_SNAPSHOT"):
+            return None
         from ur_py.device.origin import default_origin
 
         origin = default_origin()

@@ -69,6 +69,7 @@ DEVICE_TABLE: dict[DeviceInfo, Row[Any]] = {
         "KFD gfx_target_version",
         lambda gpu: gpu.architecture(),
         "the kernel does not name its architecture",
+        "architecture",
     ),
     DeviceInfo.KERNEL_DRIVER: _row(
         "sysfs driver", lambda gpu: gpu.driver(), "no kernel driver is bound to it", "driver"

@@ -132,6 +132,7 @@ def test_nvidia_facts(tmp_path):
 def known_fields(gpu):
     names = ("vendor_id", "device_id", "name", "uuid", "numa_node", "cpus", "device_nodes")
     fields = {name: getattr(gpu, name) for name in names} | gpu.facts
+    fields.pop("undescribed_nodes", None)  # it is the sign of such a loss
     return {name: value for name, value in fields.items() if value not in (None, ())}
 
 

@@ -183,9 +183,10 @@ def test_a_bad_answer_costs_that_key_at_most(machine):
         ({"error_nvlink_state": 999}, {}),
         ({"error_power_limits": 3}, no_limits),
         ({"pcie_width": 0}, {"PCIE_LINK_WIDTH": UNSUPPORTED}),
-        ({"error_memory": 4}, {"GLOBAL_MEM_SIZE": UNSUPPORTED, "GLOBAL_MEM_FREE": UNSUPPORTED}),
+        ({"error_memory": 4}, {f"GLOBAL_MEM_{n}": UNSUPPORTED for n in ("SIZE", "USED", "FREE")}),
+        ({"busy": 2**32 - 1, "energy": 0}, {"UTILIZATION": UNSUPPORTED, "ENERGY": UNSUPPORTED}),
     ]
-    card = gpu(1, minor=0, numa_node=1)
+    card = gpu(1, minor=0, numa_node=1, power=70000)
     healthy, *found = ask(EVERY_ANSWER, machine([card, *(card | s for s, _ in cases)])).values()
     for (settings, costs), answers in zip(cases, found, strict=True):
         assert len(answers.pop("native")) >= len(healthy["native"]) - 2
