@@ -56,16 +56,18 @@ show([
 def test_an_array_with_only_cudas_interface_is_found_by_its_address(tmp_path):
     script = """
         import ctypes, types
-        def at(address):
-            array = types.SimpleNamespace(__cuda_array_interface__={"data": (address, False)})
+        def at(address, **more):
+            interface = {"data": (address, False)}
+            array = types.SimpleNamespace(__cuda_array_interface__=interface, **more)
             return attempt(ur_py.from_native, array)
         on_second, pinned = 0x2_01_00000000, 0x1_00_00000000  # as the stand-in spells them
-        before = at(on_second)
+        before, bad = at(on_second), (4096, 0, None, -1, 1 << 64)
         ctypes.CDLL("libcuda.so.1").cuInit(0)
-        show([at(on_second), at(pinned), before, *map(at, (4096, 0, None, -1, 1 << 64))])
+        managed = at(on_second, __dlpack_device__=lambda: (1, 0))  # a subclass of NumPy's array
+        show([at(on_second), managed, at(pinned), before, *map(at, bad)])
     """
-    gpu, pinned, *refused = ask(script, nvidia_host(tmp_path, nvidia_gpus({}, {})))
-    assert (gpu, pinned) == ("cuda:1", "native_cpu:0")
+    gpu, managed, pinned, *refused = ask(script, nvidia_host(tmp_path, nvidia_gpus({}, {})))
+    assert (gpu, managed, pinned) == ("cuda:1", "cuda:1", "native_cpu:0")
     kinds = [error["error"] for error in refused]
     assert kinds == ["DeviceNotFoundError"] * 3 + ["InvalidValueError"] * 3
 

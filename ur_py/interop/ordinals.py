@@ -1,5 +1,6 @@
 """Devices that are given as a number: a backend's ordinal, a DLPack pair, or an address."""
 
+from contextlib import suppress
 from enum import IntEnum
 from operator import index
 from typing import Any
@@ -8,7 +9,7 @@ from ur_py import registry
 from ur_py.device.lookup import find_label
 from ur_py.device.objects import Device
 from ur_py.device.origin import default_origin
-from ur_py.info import AmbiguousDeviceError, DeviceNotFoundError, InvalidValueError
+from ur_py.info import AmbiguousDeviceError, DeviceNotFoundError, InvalidValueError, UrError
 from ur_py.info.errors import describe
 from ur_py.info.ids import Label
 from ur_py.interop import sycl
@@ -68,6 +69,8 @@ def from_array(array: Any) -> Device:
         cause = f"__dlpack_device__ gives no device type and number: {describe(error)}"
         raise InvalidValueError(cause) from error
     if kind in HOST_MEMORY:
+        with suppress(UrError):  # Numba's managed arrays inherit NumPy's answer
+            return from_cuda_array(array)
         return host_cpu()
     if kind in BACKENDS:
         return by_ordinal(BACKENDS[DLDeviceType(kind)], ordinal)
