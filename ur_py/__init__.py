@@ -23,6 +23,8 @@ _MODULES = {
     "ur_py.inventory.processes": ["GpuProcess"],
     "ur_py.inventory.links": ["GpuLink"],
     "ur_py.monitor.measure": ["measure_gpus", "GpuMeasurement", "GpuUsage"],
+    "ur_py.inventory.listing": ["get_gpus"],
+    "ur_py.inventory.use": ["use_gpus"],
     "ur_py.placement": ["RankPlan", "plan_ranks"],
     "ur_py.masks.exposure": ["Visibility"],
     "ur_py.masks.rule": ["Outcome"],
@@ -71,8 +73,10 @@ if TYPE_CHECKING:
     from ur_py.interop.native import from_native, to_native
     from ur_py.inventory.gpu import Gpu
     from ur_py.inventory.links import GpuLink
+    from ur_py.inventory.listing import get_gpus
     from ur_py.inventory.processes import GpuProcess
     from ur_py.inventory.status import GpuStatus
+    from ur_py.inventory.use import use_gpus
     from ur_py.inventory.visibility import predict, visibility_env
     from ur_py.masks.exposure import Visibility
     from ur_py.masks.rule import Outcome
@@ -150,6 +154,7 @@ __all__ = [
     "get_adapters",
     "get_device",
     "get_devices",
+    "get_gpus",
     "get_platforms",
     "load_snapshot",
     "measure_gpus",
@@ -163,5 +168,6 @@ __all__ = [
     "take_snapshot",
     "to_native",
     "translate",
+    "use_gpus",
     "visibility_env",
 ]

@@ -81,9 +81,7 @@ def require_awake(card: PciFunction) -> None:
 
 def require_same(wanted: Uuid | None, found: Uuid | None) -> None:
     if wanted and found and wanted != found:
-        raise DeviceNotFoundError(
-            f"it was replaced: its UUID is {wanted}, but {found} is there"
-        )
+        raise DeviceNotFoundError(f"it was replaced: its UUID is {wanted}, but {found} is there")
 
 
 class Meter:

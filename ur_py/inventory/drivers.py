@@ -92,7 +92,9 @@ class Drivers:
         asked = vendor, None
         if asked not in self._replies and self._loads_monitor:
             asleep = self._asleep(vendor)
-            self._replies[asked] = None if asleep is None else self._monitor(vendor).list_gpus(asleep)
+            self._replies[asked] = (
+                None if asleep is None else self._monitor(vendor).list_gpus(asleep)
+            )
         self.ask([asked])
         reply = self._replies[asked]
         return reply if isinstance(reply, list) else None

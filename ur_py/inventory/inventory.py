@@ -7,11 +7,9 @@
 A plain machine stops at step 1, and imports nothing of the others.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
-
-import attrs
 
 from ur_py import registry
 from ur_py.info.errors import AdapterError

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
@@ -56,17 +56,21 @@ class _Describer:
         return indices
 
     def _add_saved(self, origin: "Origin") -> None:
-        """A snapshot has every backend's answers, and those of the management library win."""
+        """A snapshot has every backend's answers, and a monitoring tool's size is the last word."""
         from ur_py.inventory.probe import saved_list
 
-        for backend in reversed(self._vendor.backends):
-            numbers = {}
-            for listed in saved_list(origin, backend.name, with_parts=True) or ():
+        own = [backend.name for backend in self._vendor.backends]
+        for backend in (*own, registry.KERNEL_BACKEND):
+            numbers: dict[int, str] = {}
+            for listed in saved_list(origin, backend, with_parts=True) or ():
+                if backend not in own:  # it makes up a name where the kernel has none
+                    listed = listed._replace(name=None)
                 record = record_of(self._vendor, listed, self._known)
-                self._known[record.id] = record
+                facts = {**record.facts, **dict(listed.facts)}
+                self._known[record.id] = attrs.evolve(record, facts=facts)
                 numbers.setdefault(listed.number, record.id)  # a card comes before its parts
-            if backend.name == self._vendor.manager and numbers:
-                self._indices[backend.name] = {name: number for number, name in numbers.items()}
+            if backend == self._vendor.manager and numbers:
+                self._indices[backend] = {name: number for number, name in numbers.items()}
 
     def _name(self, record: KernelGpu) -> str | None:
         if record.name or record.device_id is None:
@@ -77,7 +81,7 @@ class _Describer:
         product = product_name(prefix, record.vendor_id, record.device_id)
         return product and f"{self._vendor.title} {product}"
 
-    def gpu(self, record: KernelGpu) -> Gpu:
+    def _gpu(self, record: KernelGpu) -> Gpu:
         record, vendor = self._known.get(record.id, record), self._vendor
         has_address = record.address != NO_ADDRESS
         fields: dict[str, Any] = {
@@ -86,7 +90,7 @@ class _Describer:
         }
         if vendor.traits:
             fields |= registry.resolve(vendor.traits)(record, self._inventory.env)
-        gpu = Gpu(
+        return Gpu(
             id=record.id,
             host=self._inventory.machine.host,
             pci_address=record.address if has_address else None,
@@ -98,15 +102,23 @@ class _Describer:
             numa_node=record.numa_node,
             cpus=self._near_cpus(record),
             backend=vendor.runtime,
-            indices={name: own[record.id] for name, own in self._indices.items() if record.id in own},
+            indices={
+                name: own[record.id] for name, own in self._indices.items() if record.id in own
+            },
             **fields,
         )
-        if gpu.memory_total and vendor.monitor and not gpu.integrated:
-            return gpu
-        from ur_py.inventory.meters import memory_total
 
-        total = memory_total(gpu, origin=self._inventory.saved)
-        return attrs.evolve(gpu, memory_total=total or gpu.memory_total)
+    def _gpus(self, records: Iterable[KernelGpu]) -> list[Gpu]:
+        """Where the management library has given no size, the vendor's meter reads it."""
+        gpus = [self._gpu(record) for record in records]
+        has_monitor = self._vendor.monitor is not None
+        unread = [gpu for gpu in gpus if gpu.integrated or not (has_monitor and gpu.memory_total)]
+        if not unread or self._inventory.machine.is_saved:
+            return gpus
+        from ur_py.inventory.meters import memory_totals
+
+        totals = dict(zip(unread, memory_totals(unread), strict=True))
+        return [attrs.evolve(gpu, memory_total=totals.get(gpu) or gpu.memory_total) for gpu in gpus]
 
     def _near_cpus(self, record: KernelGpu) -> tuple[int, ...] | None:
         """For `numa_node` -1 the kernel just lists all CPUs."""
@@ -115,15 +127,17 @@ class _Describer:
         return record.cpus or self._inventory.machine.topology.cpus_of(record.numa_node) or None
 
     def visible(self) -> list[Gpu]:
-        return [self.gpu(record) for record in self._found.gpus]
+        return self._gpus(self._found.gpus)
 
     def hidden(self) -> list[Gpu]:
-        return [self.gpu(record) for record in self._hidden_records()]
+        return self._gpus(self._hidden_records())
 
     def _hidden_records(self) -> Iterator[KernelGpu]:
         """The others, in the units that the runtime would list: cards, or else their parts."""
         inventory, vendor = self._inventory, self._vendor
-        env = {name: text for name, text in inventory.env.items() if name != vendor.mask_variables[0]}
+        env = {
+            name: text for name, text in inventory.env.items() if name != vendor.mask_variables[0]
+        }
         unmasked = inventory.drivers.outcomes(vendor, env)[vendor.runtime]
         shown = {gpu.id for gpu in self._found.gpus}
         units = shown | set(unmasked.gpus)

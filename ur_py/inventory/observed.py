@@ -152,9 +152,13 @@ def all_entries(inventory: Inventory) -> list[Entry]:
             if has_gpu_id(record) and (gpu_id in by_id or gpu_id in inventory.kernel_records):
                 entry = entry_of(gpu_id)
             else:
-                entry = next((e for e in entries if record.uuid and e.gpu.uuid == record.uuid), None)
+                entry = next(
+                    (e for e in entries if record.uuid and e.gpu.uuid == record.uuid), None
+                )
             if entry:
-                how: Literal["predicted", "observed"] = "predicted" if found.is_predicted else "observed"
+                how: Literal["predicted", "observed"] = (
+                    "predicted" if found.is_predicted else "observed"
+                )
                 entry.labels = {**entry.labels, label: how}
     return in_bus_order(entries)
 

@@ -57,7 +57,9 @@ def record_of(vendor: Vendor, listed: ListedGpu, known: Mapping[str, KernelGpu])
     fields: dict[str, Any] = attrs.asdict(base, recurse=False)
     if not is_same:  # a part has its card's place, but not its UUID, name or size
         fields |= {"uuid": None, "vendor_uuid": None}
-        fields["facts"] = {name: fact for name, fact in base.facts.items() if name != "memory_total"}
+        fields["facts"] = {
+            name: fact for name, fact in base.facts.items() if name != "memory_total"
+        }
     told = {"uuid": uuid, "vendor_uuid": listed.vendor_uuid, "name": listed.name}
     fields |= {name: value for name, value in told.items() if value is not None}
     # What is known already comes from the management library, whose sizes are the ones to report.
@@ -78,9 +80,7 @@ def record_of(vendor: Vendor, listed: ListedGpu, known: Mapping[str, KernelGpu])
     return (_Unplaced if is_unnumbered or base.address == NO_ADDRESS else KernelGpu)(**fields)
 
 
-def corrected(
-    gpus: Sequence[KernelGpu], listed: Sequence[KernelGpu]
-) -> list[KernelGpu]:
+def corrected(gpus: Sequence[KernelGpu], listed: Sequence[KernelGpu]) -> list[KernelGpu]:
     """The kernel's `gpus` as they really are, given the records of all that a driver lists.
 
     As the kernel's, they are in PCI order and include no slice or tile.

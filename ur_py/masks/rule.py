@@ -91,7 +91,7 @@ class MaskRule(Protocol):
     def exposer(
         self, gpus: Sequence[KernelGpu], env: Mapping[str, str], style: MaskStyle
     ) -> Expose:
-        """Prepare to write masks in place of those in `env`. A plan then writes one for each rank."""
+        """Prepare to write masks in place of those in `env`. A plan writes one for each rank."""
 
 
 def rule_of(vendor: registry.Vendor) -> MaskRule:

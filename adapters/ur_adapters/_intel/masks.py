@@ -8,9 +8,9 @@ from ur_adapters._intel.mask_parser import (
     HIERARCHY,
     MASK,
     NO_GPU,
-    is_before_gen12,
     driver_order,
     hierarchy,
+    is_before_gen12,
     is_max,
     read_mask,
     spans,
@@ -58,7 +58,9 @@ def _doubt(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> str:
     if len({card.device_id for card in cards}) > 1:
         return "the GPUs are not all of one model, and only the driver knows which it lists first"
     if cards and is_before_gen12(cards[0]):
-        return f"{cards[0].id} is of a model that the driver may refuse, as it does those before Gen12"
+        return (
+            f"{cards[0].id} is of a model that the driver may refuse, as it does those before Gen12"
+        )
     return ""
 
 

@@ -1,5 +1,6 @@
 """Where a HIP device sits: its card, and its partition."""
 
+from collections.abc import Callable
 from ctypes import c_uint64
 from functools import cache
 
@@ -14,15 +15,15 @@ FUNCTIONS_SINCE = 60200000  # before, every bus id ends in ".0", whatever the pa
 def read_place(gpu: Gpu) -> Place:
     location = PciAddress.parse(str(gpu.ask("hipDeviceGetPCIBusId", BUS_ID_BYTES)))
     if call(gpu.binding, "hipRuntimeGetVersion") < FUNCTIONS_SINCE:
-        location = _agents_location(gpu, location)
+        location = agents_location(location, lambda: int(gpu.properties().hdpMemFlushCntl or 0))
     return place_of(location)
 
 
-def _agents_location(gpu: Gpu, slot: PciAddress) -> PciAddress:
+def agents_location(slot: PciAddress, flush_register: Callable[[], int]) -> PciAddress:
     """Find the HSA agent below it. Each has its own flush register, whose pointer HIP copies."""
     agents = _agents_by_slot().get(slot, [])
     if len(agents) > 1:
-        pointer = int(gpu.properties().hdpMemFlushCntl or 0)
+        pointer = flush_register()
         agents = [agent for agent in agents if pointer and agent[1] == pointer]
     if len(agents) != 1:
         raise AdapterError(f"HIP does not say which part of {slot} it is: use ROCm 6.2 or later")

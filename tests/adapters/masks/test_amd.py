@@ -1,6 +1,6 @@
 import pytest
 
-from tests.adapters.masks.gpus import expose, amd, amd_cards, applied, cases, codes, ids
+from tests.adapters.masks.gpus import amd, amd_cards, applied, cases, codes, expose, ids
 from ur_adapters._amd.masks import RULE
 from ur_py import AdapterError, DeviceNotFoundError
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.adapters.masks.gpus import expose, amd, amd_cards, applied, intel, nvidia
+from tests.adapters.masks.gpus import amd, amd_cards, applied, expose, intel, nvidia
 from tests.adapters.masks.strategies import ODD_TOKENS, masks
 from tests.support.oracles import PROJECT
 from tests.support.run import run

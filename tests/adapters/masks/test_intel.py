@@ -2,7 +2,7 @@ from itertools import combinations
 
 import pytest
 
-from tests.adapters.masks.gpus import expose, applied, cases, codes, ids, intel
+from tests.adapters.masks.gpus import applied, cases, codes, expose, ids, intel
 from ur_adapters._intel.masks import RULE
 from ur_py import InvalidValueError
 

@@ -1,7 +1,7 @@
 import attrs
 import pytest
 
-from tests.adapters.masks.gpus import expose, applied, cases, codes, ids, nvidia
+from tests.adapters.masks.gpus import applied, cases, codes, expose, ids, nvidia
 from ur_adapters._nvidia.masks import RULE
 from ur_py import AdapterError, AmbiguousDeviceError, DeviceNotFoundError, InvalidValueError, Uuid
 
@@ -160,8 +160,8 @@ def test_a_mask_that_does_as_it_says_has_no_finding(mask):
 
 def test_exposure_prefers_uuids_and_so_orders_unlike_cards():
     env = {MASK: "0,0", ORDER: "bogus"}
-    values, warnings = expose(RULE, 
-        SLOW_THEN_FAST, dict.fromkeys(ids(SLOW_THEN_FAST, 1, 0)), env, {}
+    values, warnings = expose(
+        RULE, SLOW_THEN_FAST, dict.fromkeys(ids(SLOW_THEN_FAST, 1, 0)), env, {}
     )
     uuids = f"{SLOW_THEN_FAST[1].vendor_uuid},{SLOW_THEN_FAST[0].vendor_uuid}"
     assert (values, warnings) == ({MASK: uuids, ORDER: None}, [])
