@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
+from tests.machines.amd_chips import CHIPS
 from tests.machines.tree import partitioned_machine, write_machine
 from tests.rig import on_amd
-from tests.standins import amd_smi, cuda, level_zero, opencl
+from tests.standins import cuda, level_zero, opencl
 from tests.support import schemas
 from tests.support import unified_runtime as ur
 from tests.support.hosts import IN_SLOT, nvidia_gpus, nvidia_host, uuid_of
@@ -18,6 +19,8 @@ H200 = {
     "uuid": bytes.fromhex("7746e7d0f05cdf098d9e0c44b6ec4cd8"),
     "numa": -1,
 }
+# From Linux 6.18, each partition has its own id.
+OWN_IDS = {"pci": "0001:02:00.0", "unique_id": "c0", "partitions": 2, "partition_ids": ["c1", "c2"]}
 IN_CUDA, IN_NVML = 150109880320, 150754820096  # an H200's memory
 
 
@@ -66,10 +69,45 @@ def test_real_rocm_passes(tmp_path, machine, rocm, env):
     assert shared == (set() if env else {f"{b}:{n}" for b in (*amd, "linux") for n in (1, 9)})
 
 
-def test_amd_smi_passes(tmp_path):
-    prefix = on_amd(write_machine("mi300a-x4", tmp_path), rocm=None)
-    report = conform("rocm_smi", env=amd_smi.environment(), prefix=prefix)
-    assert set(report["passes"]["agreement"]) == {f"rocm_smi:{n}" for n in range(4)}
+def one_of_each(*chips):
+    gpus = [{"pci": f"0000:{16 + n:02x}:00.0", "chip": chip} for n, chip in enumerate(chips)]
+    return {"gpus": [{"unique_id": f"a{n}"} | gpu for n, gpu in enumerate(gpus)]}
+
+
+@pytest.mark.parametrize(
+    ("rocm", "without"),
+    [
+        ("6.1", ()),
+        ("6.3", ()),
+        pytest.param("7", (), marks=pytest.mark.latest),
+        pytest.param("7", ["librocm_smi64"], marks=pytest.mark.latest, id="AMD SMI alone"),
+    ],
+)
+def test_real_rocm_passes_on_instincts_radeons_and_an_apu(tmp_path, rocm, without):
+    need_module("hip")
+    chips = [chip for chip in CHIPS if rocm != "6.1" or chip != "rx9070xt"]  # which came later
+    machine = one_of_each(*chips)
+    machine["gpus"].append(OWN_IDS)
+    prefix = on_amd(write_machine(machine, tmp_path), rocm, without=without)
+    report = conform("hip", "hsa", "rocm_smi", "linux", prefix=prefix)
+    for backend in ("hip", "hsa", "rocm_smi"):
+        assert {f"{backend}:{n}" for n in range(len(chips) + 2)} <= set(
+            report["passes"]["agreement"]
+        )
+    assert not report["declared"]
+
+
+def test_an_overridden_architecture_is_declared(tmp_path):
+    need_module("hip")
+    prefix = on_amd(write_machine(one_of_each("strix-halo"), tmp_path / "tree"))
+    env = {"HSA_OVERRIDE_GFX_VERSION": "11.0.0"}
+    declared = {("agreement", f"{backend}:0", "ARCHITECTURE") for backend in ("hip", "hsa")}
+    assert listed(conform("hip", "hsa", env=env, prefix=prefix), "declared") == declared
+    saved = urinfo("--json", env=env, prefix=prefix).stdout
+    for version, outcome, status in (("11.0.0", "declared", 0), ("10.3.0", "failures", 1)):
+        (tmp_path / "s.json").write_text(saved.replace('"11.0.0"', f'"{version}"'))
+        report = conform("hip", "hsa", "--from", tmp_path / "s.json", status=status)
+        assert listed(report, outcome) == declared
 
 
 @pytest.mark.capture

@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
+from tests.adapters.rocm_smi.libraries import each_library
 from tests.counters.machines import PRELUDE
 from tests.machines.tree import load_description, write_machine
 from tests.rig import on_amd, rocm_root
-from tests.standins import amd_smi, papi
+from tests.standins import papi
 from tests.support.compiler import assert_matches_header, struct_layout
 from tests.support.oracles import need_path
 from tests.support.run import ask, urinfo
@@ -165,11 +166,49 @@ with EventSet([{BUSY!r}]) as events:
     assert "--with-components=rocm" in disabled["message"]
 
 
-def test_amd_smi_gives_the_same_units(tree):
-    names = "busy_percent", "memory_busy_percent", "temp_current:sensor=0", "pci_throughput_sent"
-    script = f"show(list(once(['rocm_smi:::' + name for name in {names}]).values()))"
-    env = amd_smi.environment() | {"HIP_VISIBLE_DEVICES": "2"}
-    assert ask(PRELUDE + script, env, prefix=on_amd(tree, rocm=None)) == [12, 7, 41000, 11]
+@each_library
+def test_both_libraries_give_the_same_units(tmp_path, library):
+    gpu = {"pci": "0000:03:00.0", "chip": "mi250x", "files": FILES}
+    gpu["metrics"] = {"memory_activity": 7, "mean_watts": 120}
+    expected = {
+        "busy_percent": 10,
+        "memory_busy_percent": 7,
+        "temp_current:sensor=0": 41000,
+        "pci_throughput_sent": 11,
+        "power_average:sensor=0": 120_000_000,
+        "power_cap:sensor=0": 550_000_000,
+        "gpu_clk_freq_System:current": 500_000_000,
+    }
+    script = f"show(list(once(['rocm_smi:::' + name for name in {list(expected)}]).values()))"
+    rig = library.on(write_machine({"gpus": [gpu]}, tmp_path))
+    assert ask(PRELUDE + script, prefix=rig) == list(expected.values())
+
+
+DIES = [
+    {"pci": "0000:c1:00.0", "unique_id": "a1", "chip": "mi250x"},
+    {"pci": "0000:c6:00.0", "unique_id": "a2", "chip": "mi250x-second-die"},
+]
+POWER = ["rocm_smi:::energy_count", "rocm_smi:::power_average:sensor=0"]
+
+
+def test_an_mi250xs_second_die_counts_its_cards_energy(tmp_path):
+    script = f"""
+from tests.machines.amd_chips import gpu_metrics
+with EventSet({POWER}, device="hip:1") as events:
+    with open("/sys/bus/pci/devices/0000:c1:00.0/gpu_metrics", "wb") as file:
+        file.write(gpu_metrics("1.3", energy=1100 << 16))
+    show(list(events.read().values()))
+"""
+    found = ask(PRELUDE + script, prefix=on_amd(write_machine({"gpus": DIES}, tmp_path)))
+    assert found == [pytest.approx(100e6, rel=0.003), 120e6]
+
+
+def test_a_second_die_whose_first_is_hidden_has_no_power_rather_than_0(tmp_path):
+    script = f"show([attempt(once, [name])['error'] for name in {POWER}])"
+    old_kernel = DIES[1] | {"hwmon": {"power1_average": 0}}
+    for name, gpus, hidden in (("job", DIES, ["/dev/dri/renderD128"]), ("vm", [old_kernel], [])):
+        rig = on_amd(write_machine({"gpus": gpus}, tmp_path / name), hidden=hidden)
+        assert ask(PRELUDE + script, prefix=rig) == ["UnsupportedInfoError"] * 2
 
 
 def test_a_partition_reads_its_card(tmp_path):

@@ -77,7 +77,8 @@ CHIPS = {
     "mi300x": {
         "device_id": 0x74A1, "memory": 192 * GIB, "marketing_name": "AMD Instinct MI300X",
         "kfd": _WITH_ECC | {"simd_count": 1216, "array_count": 32, "num_xcc": 8},
-        "hwmon": _HOT_SPOTS | _CLOCKS | _NO_FAN | {"power1_input": 140_000_000, "power1_label": "PPT"}
+        "hwmon": _HOT_SPOTS | _CLOCKS | _NO_FAN
+        | {"power1_input": 140_000_000, "power1_label": "PPT"}
         | dict.fromkeys(("power1_average", "temp1_label", "temp1_input")),
         "metrics": {"version": "1.5", "energy": 1000 << 16},
     },

@@ -126,6 +126,13 @@ def test_a_mask_that_fails_hsa_init(tree, rocm):
     assert_lists(found, ["rocm_smi"])
 
 
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+def test_an_empty_override_is_named(tree, rocm):
+    found = survey(on_amd(tree, rocm), env={"HSA_OVERRIDE_GFX_VERSION": ""})
+    assert_state(found, RUNTIMES, "failed", "hsa_init", "HSA_OVERRIDE_GFX_VERSION")
+    assert_lists(found, ["rocm_smi"])
+
+
 def test_a_missing_symbol_costs_one_key(tree, tmp_path):
     libraries = rocm_root() / "lib"
     copy_without(libraries / "libamdhip64.so", "hipDriverGetVersion", tmp_path / "lib")

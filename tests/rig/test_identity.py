@@ -4,6 +4,7 @@ from uuid import UUID
 
 import pytest
 
+from tests.adapters.rocm_smi.libraries import each_library
 from tests.machines.tree import write_machine
 from tests.rig import ROCM_VERSIONS, on_amd
 from tests.rig.survey import IDENTITY, ROCM, survey
@@ -62,6 +63,19 @@ def test_odd_ids_addresses_and_partitions(tmp_path, rocm):
     found = survey(on_amd(write_machine({"gpus": gpus}, tmp_path), rocm), BACKENDS)
     assert rows(found["hip"]) == rows(found["hsa"]) == in_kfd_order
     assert rows(found["rocm_smi"]) == rows(found["linux"]) == in_pci_order
+
+
+@each_library
+def test_a_partitions_own_id_is_the_same_in_every_backend(tmp_path, library):
+    """From Linux 6.18, KFD's ids are not the card's, even where the card is whole."""
+    gpus = [
+        {"pci": "0000:02:00.0", "unique_id": "c0", "partitions": 2, "partition_ids": ADASTRA[:2]},
+        {"pci": "0001:02:00.0", "unique_id": "c1", "partition_ids": ADASTRA[2:]},
+    ]
+    found = survey(library.on(write_machine({"gpus": gpus}, tmp_path)), BACKENDS)
+    places = [("0000:02:00.0", 0), ("0000:02:00.0", 1), ("0001:02:00.0", None)]
+    expected = [row(*place, digits) for place, digits in zip(places, ADASTRA, strict=False)]
+    assert {name: rows(found[name]) for name in BACKENDS} == dict.fromkeys(BACKENDS, expected)
 
 
 def test_masks_stack_and_physical_keys_follow_the_gpu(tmp_path):

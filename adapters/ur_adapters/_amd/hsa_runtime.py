@@ -11,6 +11,7 @@ from ur_adapters._amd.variables import OVERRIDE, bad_override
 from ur_py.adapter.library import symbol
 from ur_py.info import AdapterError, PciAddress, UnsupportedInfoError
 from ur_py.info.errors import quoted, with_kind
+from ur_py.kernel.sysroot import Sysroot
 
 SONAMES = ("libhsa-runtime64.so.1",)
 MASK = "ROCR_VISIBLE_DEVICES"
@@ -27,15 +28,35 @@ Agent = c_uint64
 _Visitor = ctypes.CFUNCTYPE(c_int, Agent, c_void_p)
 
 
+def _has_empty_token() -> bool:
+    return not all(token.strip() for token in (os.environ.get(MASK) or "0").split(","))
+
+
+def _mask_error(failure: str) -> AdapterError:
+    failure += f": check {MASK}={quoted(os.environ[MASK])}, where no token may be empty"
+    return kernel_obstacle() or with_kind(AdapterError(failure), "bad_mask", MASK)
+
+
+def refuse_fatal_mask() -> None:
+    """Raise for a mask that fails `hsa_init`. A build with asserts, as Debian's, would abort."""
+    if not _has_empty_token():
+        return
+    from ur_adapters._amd.kernel import read_gpus
+    from ur_adapters._amd.mask_parsers import kfd_order, read_rocr
+    from ur_adapters._amd.runtime import hsa_has_started
+
+    reading = read_rocr(kfd_order(read_gpus(Sysroot.from_environment())), os.environ)
+    if reading and reading.failure and not hsa_has_started():
+        raise _mask_error("hsa_init would fail")
+
+
 def _start_error(failure: str, status: int) -> AdapterError:
     if override := bad_override(os.environ):
         error = with_kind(AdapterError(f"{failure}: {override}"), "bad_mask", OVERRIDE)
-    elif not all(token.strip() for token in (os.environ.get(MASK) or "0").split(",")):
-        failure += f": check {MASK}={quoted(os.environ[MASK])}, where no token may be empty"
-        error = with_kind(AdapterError(failure), "bad_mask", MASK)
-    else:
-        return why_not_working(failure, f"hsa_status_t {status:#x}")
-    return kernel_obstacle() or error
+        return kernel_obstacle() or error
+    if _has_empty_token():
+        return _mask_error(failure)
+    return why_not_working(failure, f"hsa_status_t {status:#x}")
 
 
 class HsaRuntime:
@@ -43,6 +64,7 @@ class HsaRuntime:
 
     def __init__(self) -> None:
         self._library = open_rocm(SONAMES)
+        refuse_fatal_mask()
         if status := symbol(self._library, "hsa_init")():
             raise _start_error(f"hsa_init failed with {self._describe(status)}", status)
 

@@ -4,6 +4,7 @@ import ctypes
 import os
 from contextlib import suppress
 
+from ur_adapters._amd.hsa_runtime import MASK, HsaRuntime, refuse_fatal_mask
 from ur_adapters._amd.identity import VENDOR_ID
 from ur_adapters._amd.rocm import (
     kernel_obstacle,
@@ -46,6 +47,7 @@ class HipAdapter(BaseAdapter[Gpu]):
         except AdapterError as missing:
             obstacle = kernel_obstacle()
             raise obstacle if isinstance(obstacle, AbsentError) else missing from missing.__cause__
+        refuse_fatal_mask()
         status, count = binding.hipGetDeviceCount()
         if status == binding.hipError_t.hipErrorNoDevice:
             return Listing([(binding, [])], _why_empty())
@@ -92,8 +94,6 @@ def _refuse_old(library: ctypes.CDLL) -> None:
 
 def _why_empty() -> str:
     """HIP says "no device" whether a mask hides them all or ROCr fails, so ask ROCr."""
-    from ur_adapters._amd.hsa_runtime import MASK, HsaRuntime
-
     runtime = HsaRuntime()
     try:
         agents = runtime.gpu_agents()

@@ -3,8 +3,10 @@
 from contextlib import ExitStack
 
 from ur_adapters.rocm_smi.gpu import Gpu
-from ur_adapters.rocm_smi.sensors import SENSORS, Subject
+from ur_adapters.rocm_smi.sensors import POWER_EVENTS, SENSORS
+from ur_adapters.rocm_smi.subject import Subject
 from ur_py.adapter.counters import PolledComponent
+from ur_py.info import PciAddress
 
 
 class RocmSmiComponent(PolledComponent[Gpu]):
@@ -13,3 +15,6 @@ class RocmSmiComponent(PolledComponent[Gpu]):
 
     def subject(self, handle: Gpu, cleanup: ExitStack) -> Subject:
         return Subject(handle)
+
+    def other_card(self, handle: Gpu, name: str) -> PciAddress | None:
+        return Subject(handle).other_die if name in POWER_EVENTS else None

@@ -83,6 +83,12 @@ class Smi:
     def name_of(self, function: str) -> str:
         return function
 
+    def has(self, function: str) -> bool:
+        try:
+            return hasattr(self.library, self.name_of(function))
+        except UnsupportedInfoError:
+            return False
+
     def call(self, function: str, *arguments: object) -> None:
         name = self.name_of(function)
         if status := symbol(self.library, name)(*arguments):

@@ -85,6 +85,8 @@ def _name(gpu: Gpu) -> object:
         name = _product_name(gpu)
         if name and not name.startswith("0x"):  # an id, where pci.ids has no entry
             return name
+    if in_sysfs := gpu.card().text("product_name"):  # AMD SMI names only a GPU that it can open
+        return Sourced(in_sysfs, "sysfs product_name")
     how = "its product id, as the library has no name for it"
     return Sourced(f"AMD GPU {_device_id(gpu):#06x}", inferred_from(how))
 
