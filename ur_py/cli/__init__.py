@@ -9,6 +9,7 @@ import os
 import sys
 import warnings
 from importlib import import_module
+from types import SimpleNamespace
 from typing import NoReturn
 
 from ur_py.cli import failures
@@ -32,11 +33,20 @@ COMMANDS = {
     "diff": "name the odd nodes among snapshots",
 }
 _OPTIONS_WITH_VALUES = ("--from", "--prop", "--select", "--timeout")
+# How commands fail whose own module could not be imported, as for want of memory.
+_UNLOADED: dict[str | None, object] = {
+    **dict.fromkeys(("exec", "stat", "pick"), SimpleNamespace(FAILURE_STATUS=125)),
+    "diff": SimpleNamespace(FAILURE_STATUS=2),
+    "env": SimpleNamespace(FAILURE_OUTPUT="false"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InvalidValueError(f"{message} (see `{self.prog} --help`)")
+
+    def print_help(self, file: object = None) -> None:
+        print(self.format_help(), end="")  # argparse would hide a failure to write it
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:
@@ -55,7 +65,7 @@ def _split_command(argv: list[str]) -> tuple[str | None, list[str]]:
 
 
 def main(argv: list[str]) -> int:
-    module = None
+    command = module = None
     try:
         command, words = _split_command(argv)
         module = import_module(f"ur_py.cli.{command or 'listing'}")
@@ -73,7 +83,7 @@ def main(argv: list[str]) -> int:
         finally:
             sys.stdout.flush()  # also after --help, which exits
     except (Exception, KeyboardInterrupt) as error:
-        return failures.report(error, module)
+        return failures.report(error, module or _UNLOADED.get(command))
 
 
 def _fill_closed_streams() -> None:

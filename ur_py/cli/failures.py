@@ -10,7 +10,12 @@ from ur_py.info.errors import InvalidValueError, UrError
 
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
-_LIMITS = {errno.EMFILE: "ulimit -n", errno.EAGAIN: "ulimit -u", errno.ENOMEM: "ulimit -v"}
+_HINTS = {
+    errno.EMFILE: " (see `ulimit -n`)",
+    errno.EAGAIN: " (see `ulimit -u`)",
+    errno.ENOMEM: " (see `ulimit -v`)",
+    errno.EBADF: " (is stdout closed?)",
+}
 _NO_THREAD = "can't start new thread"  # Python gives this error no type of its own
 
 
@@ -23,7 +28,7 @@ def _cause(error: BaseException) -> str | None:
     if isinstance(error, MemoryError):
         return "out of memory (see `ulimit -v`)"
     if isinstance(error, OSError):
-        return f"{error} (see `{_LIMITS[error.errno]}`)" if error.errno in _LIMITS else str(error)
+        return f"{error}{_HINTS.get(error.errno or 0, '')}"
     if isinstance(error, ImportError):  # also a library that finds no memory or descriptor
         return f"cannot import {error.name or 'a module'}: {error}"
     if isinstance(error, RuntimeError) and str(error) == _NO_THREAD:
@@ -52,4 +57,5 @@ def report(error: BaseException, command: object) -> int:
     if (cause := _cause(error)) is None:
         raise error
     complain(f"error: {cause}")
-    return getattr(command, "FAILURE_STATUS", 2 if isinstance(error, InvalidValueError) else 1)
+    origin = error.__context__ if isinstance(error, Warning) else error
+    return getattr(command, "FAILURE_STATUS", 2 if isinstance(origin, InvalidValueError) else 1)

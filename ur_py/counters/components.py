@@ -1,6 +1,7 @@
 """Start each component on first use, and keep the reason when it is disabled."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -29,6 +30,8 @@ def live_origin() -> Origin:
     origin = default_origin()
     if not origin.is_live:
         raise InvalidValueError(f"{NO_SNAPSHOT}: unset UR_PY_SNAPSHOT")
+    if sys.platform != "linux":
+        raise AdapterError("counters need Linux")
     return origin
 
 

@@ -49,6 +49,8 @@ class Child:
         parent = os.getpid()
         self._pid = os.fork()
         if self._pid == 0:
+            os.close(results)  # where descriptors are short, the work needs these
+            os.close(prints)
             _run_child(work, parent, result_end, print_end)
         os.close(result_end)
         os.close(print_end)
@@ -138,13 +140,14 @@ def detach(parent: int, prints: int) -> bool:
 
 def _run_child(work: Callable[[], Any], parent: int, results: int, prints: int) -> NoReturn:
     try:
-        if detach(parent, prints):
-            try:
-                message = marshal.dumps((work(), ""))
-            except Exception as error:
-                message = marshal.dumps((None, describe(error)))
-            with open(results, "wb") as pipe:
-                pipe.write(len(message).to_bytes(_LENGTH_BYTES, "big") + message)
+        try:
+            if not detach(parent, prints):
+                os._exit(0)
+            message = marshal.dumps((work(), ""))
+        except Exception as error:
+            message = marshal.dumps((None, describe(error)))
+        with open(results, "wb") as pipe:
+            pipe.write(len(message).to_bytes(_LENGTH_BYTES, "big") + message)
     finally:
         os._exit(0)  # a driver's exit handlers may hang or crash too
 

@@ -146,7 +146,10 @@ def _check_devices(devices: list[Record], adapters: Record) -> None:
 
 @lru_cache(maxsize=32)
 def _restored(section: Section, data: bytes) -> Any:
-    return restore_section(section, marshal.loads(data))
+    restored = restore_section(section, marshal.loads(data))
+    if section == "topology" and not all(restored.cores):
+        raise ValueError("a core has no CPU")
+    return restored
 
 
 def restore_machine(machine: Record) -> dict[Section, Any]:

@@ -1,0 +1,100 @@
+"""A frozen program, and a Python that lacks what only Linux has."""
+
+import json
+import sys
+
+from tests.counters.machines import GPUS
+from tests.support.hosts import nvidia_host
+from tests.support.oracles import DATA, PROJECT, need_module
+from tests.support.run import ask, run
+
+# What Windows' Python lacks, by the availability notes in Python's manual.
+AS_ON_WINDOWS = """
+import ctypes, json, os, pkgutil, select, signal, subprocess, sys, attrs, importlib.metadata
+for name in ("resource", "fcntl", "pwd", "grp", "termios", "tty", "pty", "syslog"):
+    sys.modules[name] = None
+for name in '''register_at_fork fork uname getuid geteuid getgid getegid getgroups killpg setpgid
+        getpgid getpgrp sched_getaffinity sched_setaffinity sysconf waitid lockf fchown O_CLOEXEC
+        O_NONBLOCK O_NOFOLLOW O_DIRECTORY RTLD_NOLOAD RTLD_NOW RTLD_LAZY RTLD_GLOBAL RTLD_LOCAL
+        major minor makedev pread WNOHANG'''.split():
+    delattr(os, name)
+kept = "SIGABRT SIGFPE SIGILL SIGINT SIGSEGV SIGTERM SIG_DFL SIG_IGN signal".split()
+for name in dir(signal):
+    if name.startswith(("SIG", "sig", "pthread", "alarm")) and name not in kept:
+        delattr(signal, name)
+del select.poll, select.POLLIN
+sys.platform = "win32"
+"""
+CALLS = """
+import ur_py, ur_py.conformance, ur_py.counters, ur_py.placement
+modules = [module.name for module in pkgutil.walk_packages(ur_py.__path__, "ur_py.")]
+for name in modules:
+    if "._" not in name:
+        importlib.import_module(name)
+from ur_py import *
+def outcome(call):
+    try:
+        eval(call)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+print(json.dumps({call: outcome(call) for call in sys.argv[1:]}))
+"""
+REAL = DATA / "snapshots/format-1.json"
+
+
+def test_every_module_imports_elsewhere_and_live_calls_say_that_linux_is_needed(tmp_path):
+    live = [
+        "get_devices()",
+        "take_snapshot()",
+        "predict()",
+        "visibility_env([])",
+        "plan_ranks(2)",
+        "ur_py.placement.is_near_gpu('cuda:0')",
+        "ur_py.counters.list_events()",
+        "ur_py.counters.EventSet('nvml:::power')",
+        "ur_py.conformance.check()",
+    ]
+    saved = [
+        f"translate(load_snapshot({str(REAL)!r}).get_device('cuda:0'), 'nvml')",
+        f"load_snapshot({str(REAL)!r}).save({str(tmp_path / 'copy.json')!r})",
+    ]
+    done = run([sys.executable, "-c", AS_ON_WINDOWS + CALLS, *live, *saved])
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout)
+    assert {call: found[call] for call in saved} == dict.fromkeys(saved)
+    needs_linux = [c for c in live if str(found[c]).startswith("Adapter") and "Linux" in found[c]]
+    assert needs_linux == live, found
+
+
+def test_a_frozen_program_without_our_hook_refuses_to_start_itself():
+    script = """
+        import sys
+        sys.frozen = True
+        show(attempt(ur_py.take_snapshot))
+    """
+    found = ask(script)
+    assert found["error"] == "AdapterError" and "frozen" in found["message"]
+
+
+PROGRAM = """
+import sys, ur_py
+with open(sys.argv[1], "a") as starts:
+    print("started", file=starts)
+print(*ur_py.take_snapshot().get_devices("nvml:*"), *ur_py.get_devices("nvml:0"))
+"""
+
+
+def test_a_pyinstaller_program_takes_a_snapshot_and_starts_once(tmp_path):
+    need_module("PyInstaller")
+    (tmp_path / "program.py").write_text(PROGRAM)
+    hooks = ["--additional-hooks-dir", PROJECT / "ur_py/_pyinstaller"]
+    # These take most of the time of a build.
+    hooks += [f"--exclude-module={name}" for name in ("cuda", "rocm", "pyopencl", "numpy", "rich")]
+    built = run(
+        [sys.executable, "-m", "PyInstaller", *hooks, "program.py"], cwd=tmp_path, timeout=900
+    )
+    assert built.returncode == 0, built.stderr
+    env = nvidia_host(tmp_path / "root", GPUS[:1])
+    done = run(["env", "-u", "PYTHONPATH", "dist/program/program", "starts"], env, cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("nvml:0 nvml:0\n", "")
+    assert (tmp_path / "starts").read_text() == "started\n"
