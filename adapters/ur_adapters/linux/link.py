@@ -4,6 +4,7 @@ AMD's and Intel's cards carry a switch. The GPU's own files then describe the li
 which always reads x16 on AMD and x1 at 2.5 GT/s on Intel, whatever the slot gives.
 """
 
+from ur_py.adapter.meter import require_awake
 from ur_py.info import AdapterError
 from ur_py.kernel.gpus import GpuFiles
 from ur_py.kernel.pci import PciFunction
@@ -22,11 +23,13 @@ def ends(gpu: GpuFiles) -> tuple[PciFunction, PciFunction | None]:
 
 
 def width(gpu: GpuFiles) -> int | None:
+    require_awake(gpu.card)  # the kernel resumes a card to read its link
     return ends(gpu)[0].link_width()
 
 
 def generation(gpu: GpuFiles) -> int | None:
     """The highest that both ends can do."""
+    require_awake(gpu.card)
     port, slot = ends(gpu)
     highest = port.link_generation("max_link_speed")
     limit = slot.link_generation("max_link_speed") if slot else None

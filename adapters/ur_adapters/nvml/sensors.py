@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from ctypes import byref, c_uint, c_ulonglong, sizeof
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from ur_adapters.nvml.driver import (
@@ -16,10 +16,12 @@ from ur_adapters.nvml.driver import (
 )
 from ur_adapters.nvml.gpm import Gpm
 from ur_py.adapter import Sourced
-from ur_py.adapter.sensors import Reader, Sensor, Total
+from ur_py.adapter.meter import require_awake
+from ur_py.adapter.sensors import POSSIBLE, Reader, Sensor, Total
 from ur_py.info import DeviceInfo as Key
-from ur_py.info import ThrottleReason, UnsupportedInfoError
+from ur_py.info import PciAddress, ThrottleReason, UnsupportedInfoError, UrError
 from ur_py.kernel.memory import MEMINFO, host_pool
+from ur_py.kernel.pci import PciFunction, parse_address
 from ur_py.kernel.sysroot import Sysroot
 
 # The member of nvmlValue_t for each nvmlValueType_t.
@@ -275,8 +277,20 @@ SENSORS = (
 # fmt: on
 
 
+@lru_cache(maxsize=256)
+def _address(card: Gpu) -> PciAddress | None:
+    """Kept, because asking NVML for it would itself wake the card."""
+    with suppress(UrError):
+        return parse_address(card.ask("nvmlDeviceGetPciInfo").busId)
+    return None
+
+
 def read_once(sensor: Sensor, gpu: Gpu) -> object:
     """One reading, for a key. It fails in the same words as a key that `Gpu.ask` answers."""
+    # Programs rely on an answer for free memory, whatever that wakes.
+    is_status = sensor.key in POSSIBLE and sensor.key is not Key.GLOBAL_MEM_FREE
+    if is_status and (address := _address(gpu.card)):
+        require_awake(PciFunction(Sysroot.from_environment(), address))
     try:
         with ExitStack() as cleanup:
             subject = Subject(gpu, cleanup)

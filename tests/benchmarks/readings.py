@@ -1,0 +1,76 @@
+"""`Gpu.status()` and `Gpu.processes()`."""
+
+from statistics import median
+
+import pytest
+
+from tests.benchmarks.harness import PAIRS, Figure, call_ratio, scratch
+from tests.readings.hosts import add_process, kernel_host, on
+from tests.support.oracles import has_nvidia_gpu
+
+SETUP = """
+import os, pwd, time, pynvml as n
+gpu = ur_py.get_gpus()[0]
+gpu.status()
+handle = n.nvmlDeviceGetHandleByUUID(gpu.vendor_uuid)
+
+def bare_status():
+    memory = n.nvmlDeviceGetMemoryInfo(handle, n.nvmlMemory_v2)
+    return (
+        n.nvmlDeviceGetUtilizationRates(handle).gpu, memory.used, memory.free,
+        n.nvmlDeviceGetPowerUsage(handle), n.nvmlDeviceGetEnforcedPowerLimit(handle),
+        n.nvmlDeviceGetTotalEnergyConsumption(handle), n.nvmlDeviceGetTemperature(handle, 0),
+        n.nvmlDeviceGetClockInfo(handle, 1), n.nvmlDeviceGetCurrentClocksEventReasons(handle),
+    )
+
+def bare_processes():
+    found = n.nvmlDeviceGetComputeRunningProcesses(handle)
+    found += n.nvmlDeviceGetGraphicsRunningProcesses(handle)
+    found += n.nvmlDeviceGetMPSComputeRunningProcesses(handle)
+    try:
+        since = time.time_ns() // 1000 - 10**6
+        return found, found and n.nvmlDeviceGetProcessUtilization(handle, since)
+    except n.NVMLError_NotFound:
+        return found, []
+"""
+WITH_CONTEXT = "from tests.counters.kernels import make_context; make_context()"
+
+
+def against_bare_nvml():
+    if not has_nvidia_gpu():
+        pytest.skip("needs a real NVIDIA GPU")
+    for work, setup, ours, peer in (
+        ("status()", SETUP, "gpu.status()", "bare_status()"),
+        ("processes(), with none", SETUP, "gpu.processes()", "bare_processes()"),
+        ("processes(), with one", SETUP + WITH_CONTEXT, "gpu.processes()", "bare_processes()"),
+    ):
+        yield call_ratio(f"{work} / the bare NVML calls", setup, ours, peer, 1.3, calls=10)
+
+
+def _seconds_for_eight_gpus(processes):
+    """One process in 50 draws on a GPU."""
+    root = scratch(f"{processes}-processes")
+    env = kernel_host(root, *[{"chip": "rx6800"}] * 8)
+    for pid in range(1, processes + 1):
+        gpu = pid // 50 % 8
+        fields = {"pdev": f"0000:{gpu + 1}0:00.0", "client-id": pid, "memory-vram": "4 KiB"}
+        add_process(
+            root, pid, (f"/dev/dri/renderD{128 + gpu}", fields) if pid % 50 == 0 else "/log"
+        )
+    script = f"""
+        from timeit import repeat
+        from ur_py.inventory.processes import list_processes
+        assert sum(map(len, list_processes(gpus))) == {processes // 50}
+        show(repeat(lambda: list_processes(gpus), number=1, repeat={PAIRS}))
+    """
+    return median(on(env, script))
+
+
+def ten_times_the_processes():
+    few, many = map(_seconds_for_eight_gpus, (500, 5000))
+    work = "processes of 8 AMD GPUs, among 5,000 processes / among 500"
+    yield Figure(work, many / few, 12, detail=f"{many * 1e3:.1f} / {few * 1e3:.1f} ms")
+
+
+def cases():
+    return [against_bare_nvml, ten_times_the_processes]
