@@ -178,7 +178,7 @@ def test_many_gpus_take_one_pass_over_proc_which_leaves_a_sleeping_one_alone(tmp
         import sys
         from ur_py.inventory.processes import list_processes
         seen, root = [], os.environ["UR_PY_SYSROOT"]
-        sys.addaudithook(lambda event, args: event in ("open", "os.listdir") and seen.append(args[0]))
+        sys.addaudithook(lambda name, args: name in ("open", "os.listdir") and seen.append(args[0]))
         list_processes(gpus)
         show([seen.count(f"{root}/proc{path}") for path in ("", "/5/fdinfo/1", "/5/fdinfo/2")])
     """

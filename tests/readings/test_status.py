@@ -8,7 +8,7 @@ from tests.machines.amd_chips import gpu_metrics
 from tests.machines.files import Tree
 from tests.readings.hosts import GIB, KFD_PROCESSES, add_kfd_process, kernel_host, on
 from tests.rig import on_amd
-from tests.rig.intel import DRIVER_26, intel_machine
+from tests.rig.intel import intel_machine
 from tests.support.hosts import nvidia_gpus, nvidia_host, uuid_of
 from tests.support.run import urinfo
 from ur_py import ThrottleReason
@@ -112,7 +112,7 @@ def test_a_sleeping_gpu_is_not_asked(tmp_path):
         gpus[0].status()
         os.mkdir(f"{os.environ['UR_PY_SYSROOT']}/{card(gpus[0])}/power")
         device = get_device("nvml:0")
-        query_info(device, DeviceInfo.POWER_USAGE)
+        query_all(device)
         put(f"{card(gpus[0])}/power/runtime_status", "suspended")
         tell(0, **dict.fromkeys(("fault_uuid", "fault_power", "fault_processes"), "crash"))
         show([statuses(), processes(), attempt(query_info, device, DeviceInfo.POWER_USAGE)])
@@ -305,7 +305,9 @@ show([plain(read_statuses(gpus)), statuses(), len(sleeps)])
     assert (again[:2], sleeps) == (found[:2], 2)
 
 
-@pytest.mark.parametrize(("model", "driver"), [("a770", "22"), pytest.param("b580", "26", marks=DRIVER_26.marks)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("model", "driver"), [("a770", "22"), pytest.param("b580", "26", marks=pytest.mark.latest)]
+)
 def test_intels_memory_is_what_the_kernel_tells_its_real_driver(tmp_path, model, driver):
     """The rig's kernel has 1 GiB in use. Level Zero offers 95% of a card, or more."""
     script = "show([gpus[0].memory_total, statuses()[0], query_info(get_device(gpus[0]), SIZE)])"
