@@ -6,7 +6,7 @@ import pytest
 
 from tests.machines.amd_chips import CHIPS
 from tests.machines.tree import partitioned_machine, write_machine
-from tests.rig import on_amd
+from tests.rig import on_amd, rocm_root
 from tests.standins import cuda, level_zero, opencl
 from tests.support import schemas
 from tests.support import unified_runtime as ur
@@ -118,11 +118,18 @@ def test_real_rocm_passes_on_a_real_partitioned_topology(tmp_path):
     assert {f"hip:{n}" for n in range(32)} <= set(report["passes"]["agreement"])
 
 
-def test_amds_opencl_passes_although_its_topology_has_no_domain(tmp_path):
-    gpus = [{"address": f"000{n}:02:00.0", "uuid": bytes(16)} for n in range(4)]
-    env = {"UR_PY_SYSROOT": write_machine("mi300a-x4", tmp_path)}
-    report = conform("opencl", env=merge(env, opencl.environment(gpus, vendor="amd")))
-    assert set(report["passes"]["agreement"]) == {f"opencl:{n}" for n in range(4)}
+@pytest.mark.latest
+@pytest.mark.parametrize(
+    "machine",
+    ["mi300a-x4", one_of_each("mi250x", "rx7900xtx", "strix-halo")],
+    ids=["like", "unlike"],
+)
+def test_amds_opencl_agrees_with_the_other_backends(tmp_path, machine):
+    """Its topology has no domain, and it gets the same values wrong that HIP does."""
+    env = {"OCL_ICD_VENDORS": rocm_root("7") / "etc/OpenCL/vendors"}
+    prefix = on_amd(write_machine(machine, tmp_path), "7")
+    report = conform("opencl", "hip", "hsa", env=env, prefix=prefix)
+    assert {f"opencl:{n}" for n in range(3)} <= set(report["passes"]["agreement"])
 
 
 def test_a_vm_with_an_h200_passes_with_the_memory_declared(tmp_path):

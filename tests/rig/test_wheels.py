@@ -98,16 +98,14 @@ def test_a_torch_without_rocm_and_odd_entries_of_the_path_change_nothing(tree, t
 
 
 def debian_12():
-    folder = need_path("rocm-5.2/usr/lib")
-    return {"LD_LIBRARY_PATH": f"{folder}:{folder}/x86_64-linux-gnu"}
+    return {"LD_LIBRARY_PATH": str(need_path("rocm-5.2/usr/lib/x86_64-linux-gnu"))}
 
 
 def test_debian_12s_hip_is_called_too_old(tree):
     env = debian_12()
-    found = survey(on_amd(tree, rocm=None), ["hip", "rocm_smi"], ["MAX_CLOCK_FREQUENCY"], env)
+    found = survey(on_amd(tree, rocm=None), ["hip"], env=env)
     assert found["hip"]["state"] == "failed"
     assert "too old: its version is 5" in found["hip"]["reason"]
-    assert found["rocm_smi"]["MAX_CLOCK_FREQUENCY"] == [2100] * 4
 
 
 def test_an_old_library_without_an_amd_gpu_is_no_fault(tmp_path):

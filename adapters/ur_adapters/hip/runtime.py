@@ -61,5 +61,9 @@ class Gpu(NamedTuple):
         return self.ask("hipGetDeviceProperties")
 
     def has_images(self) -> bool:
-        """Without image hardware, as on MI300, HIP leaves its image limits uninitialised."""
-        return bool(self.attribute("hipDeviceAttributeImageSupport"))
+        """Without image hardware, as on MI300, HIP leaves its image limits uninitialised.
+
+        Under HSA_DISABLE_IMAGE=1, HIP 7 still claims images, with every limit at 0.
+        """
+        claimed = self.attribute("hipDeviceAttributeImageSupport")
+        return bool(claimed and self.properties().maxTexture2D[0])

@@ -134,7 +134,7 @@ def _is_integrated(gpu: Gpu) -> object:
 
 COMPUTE_UNITS = Row("hipGetDeviceProperties: multiProcessorCount", _compute_units)
 INTEGRATED = Row("hipGetDeviceProperties: integrated", _is_integrated)
-IMAGES = attribute("hipDeviceAttributeImageSupport")
+IMAGES = Row("hipDeviceGetAttribute(hipDeviceAttributeImageSupport)", Gpu.has_images)
 MANAGED = field("managedMemory, concurrentManagedAccess, hostNativeAtomicSupported", _access)
 
 DEVICE_TABLE: dict[DeviceInfo, Row[Gpu]] = {

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from ur_adapters._amd.rocm import open_rocm, too_old_error, why_not_working
 from ur_adapters.rocm_smi import abi
 from ur_py.adapter import AbsentError
-from ur_py.adapter.library import library_path, symbol
+from ur_py.adapter.library import library_path, loaded_library, symbol
 from ur_py.info import AdapterError, UnsupportedInfoError
 from ur_py.info.coerce import to_text
 
@@ -111,10 +111,13 @@ class Smi:
 
     def _initialise(self, function: str, flags: int) -> None:
         if not hasattr(self.library, function):
-            raise too_old_error(library_path(self.library))
+            raise self._too_old()
         if status := getattr(self.library, function)(c_uint64(flags)):
             failure = f"{function} gave {self._describe(status)}"
             raise why_not_working(failure, f"{self.status_type} {status}")
+
+    def _too_old(self) -> AdapterError:
+        return too_old_error(loaded_library(self.file_names[0]) or library_path(self.library))
 
     def _describe(self, status: int) -> str:
         text = c_char_p()
@@ -183,7 +186,7 @@ class AmdSmi(Smi):
 
     def start(self) -> list[Any]:
         if not hasattr(self.library, "amdsmi_get_processor_handles"):  # ROCm 5 had other calls
-            raise too_old_error(library_path(self.library))
+            raise self._too_old()
         self._initialise("amdsmi_init", abi.AMDSMI_INIT_AMD_GPUS)
         sockets = self._handles("amdsmi_get_socket_handles")
         return [gpu for at in sockets for gpu in self._handles("amdsmi_get_processor_handles", at)]

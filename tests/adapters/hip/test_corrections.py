@@ -67,6 +67,15 @@ def test_what_hip_does_not_know_is_unsupported(tmp_path):
     assert [found[key] for key in keys] == [[None], [None]]
 
 
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+def test_images_that_a_variable_turns_off_are_not_claimed(tmp_path, rocm):
+    keys = ("IMAGE_SUPPORT", "IMAGE2D_MAX_WIDTH")
+    for value, expected in (("0", [[True], [16384]]), ("1", [[False], [None]])):
+        gpus = [{"chip": "rx7900xtx"}]
+        found = ask_rocm(tmp_path / value, gpus, keys, rocm, HSA_DISABLE_IMAGE=value)["hip"]
+        assert [found[key] for key in keys] == expected
+
+
 def test_the_ecc_bit_is_the_kernels():
     need_path("/usr/include/linux/kfd_sysfs.h")
     ours = {"HSA_CAP_MEM_EDCSUPPORTED": HSA_CAP_MEM_EDCSUPPORTED}
