@@ -9,6 +9,7 @@ from typing import Any
 from ur_py.adapter.protocol import AbsentError
 from ur_py.info import AdapterError, UnsupportedInfoError
 from ur_py.info.errors import with_kind
+from ur_py.kernel.sysroot import raise_if_exhausted
 
 # The C library's words for a file that is cut off, or is no library.
 _DAMAGED = ("file too short", "invalid ELF header", "cannot read file data")
@@ -28,6 +29,7 @@ def open_library(candidates: Iterable[str], mode: int = ctypes.DEFAULT_MODE) -> 
         try:
             return ctypes.CDLL(name, mode)
         except OSError as error:
+            raise_if_exhausted(error)
             tried.append(name)
             if not str(error).startswith(f"{name}: cannot open shared object file: No such"):
                 broken = broken or _load_error(name, str(error))

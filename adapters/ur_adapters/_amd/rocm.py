@@ -10,7 +10,7 @@ from ur_py.adapter import AbsentError
 from ur_py.adapter.library import loaded_library, open_library
 from ur_py.info import AdapterError
 from ur_py.info.errors import quoted, with_kind
-from ur_py.kernel.sysroot import Sysroot
+from ur_py.kernel.sysroot import Sysroot, raise_if_exhausted
 
 HSA = "libhsa-runtime64.so"
 DEFAULT_ROOT = "/opt/rocm"
@@ -77,8 +77,8 @@ def open_rocm(names: Sequence[str], too_old: Sequence[str] = ()) -> ctypes.CDLL:
             open_library(_system_candidates([name]))
         except AbsentError:
             continue
-        except AdapterError:
-            pass  # it is there, and mending it would not help
+        except AdapterError as error:  # it is there, and mending it would not help
+            raise_if_exhausted(error)
         raise too_old_error(loaded_library(name) or name)
     places = f"on the loader's path, in {' or '.join(map(quoted, _roots()))}, or in a wheel"
     absent = AbsentError(f"no library: {names[0]} is not {places}: install ROCm, or set ROCM_PATH")

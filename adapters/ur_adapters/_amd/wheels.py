@@ -10,6 +10,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ur_py.kernel.sysroot import raise_if_exhausted
+
 SDK_PACKAGE = "_rocm_sdk_core"  # a build may add a suffix
 HIP = "libamdhip64.so"
 
@@ -17,7 +19,8 @@ HIP = "libamdhip64.so"
 def _names_in(folder: str) -> list[str]:
     try:
         return os.listdir(folder or ".")
-    except (OSError, TypeError, ValueError):  # sys.path also holds archives, and what is not there
+    except (OSError, TypeError, ValueError) as error:  # sys.path may hold archives, or anything
+        raise_if_exhausted(error)
         return []
 
 

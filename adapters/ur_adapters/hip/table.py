@@ -26,6 +26,7 @@ from ur_py.info import CommandBufferUpdateCapability as Update
 from ur_py.info import UsmAccessCapability as Usm
 from ur_py.info.coerce import empty_answer_error
 from ur_py.info.sources import inferred_from
+from ur_py.kernel.sysroot import raise_if_exhausted
 
 if TYPE_CHECKING:
     from ur_adapters._amd.kfd import KfdNode
@@ -117,7 +118,8 @@ def _graph_updates(runtime: int) -> Update:
 def _node(gpu: Gpu) -> "KfdNode | None":
     try:
         return identity.node_of(read_place(gpu))
-    except (AdapterError, UnsupportedInfoError):
+    except (AdapterError, UnsupportedInfoError) as error:
+        raise_if_exhausted(error)
         return None
 
 

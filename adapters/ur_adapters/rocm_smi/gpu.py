@@ -9,7 +9,7 @@ from ur_adapters._amd.identity import VENDOR_ID, Place, address_of, place_of
 from ur_adapters.rocm_smi.library import AmdSmi, Smi
 from ur_py.info import AdapterError, PciAddress, UrError
 from ur_py.kernel.pci import PciFunction
-from ur_py.kernel.sysroot import Sysroot
+from ur_py.kernel.sysroot import Sysroot, raise_if_exhausted
 
 
 class Gpu(NamedTuple):
@@ -68,5 +68,6 @@ def list_gpus(smi: Smi) -> list[Gpu]:
 def _place_or_none(smi: Smi, ref: Any) -> Place | None:
     try:
         return read_place(smi, ref)
-    except UrError:
+    except UrError as error:
+        raise_if_exhausted(error)
         return None  # it keeps its index, and its queries say what is wrong
