@@ -27,7 +27,7 @@ TEMP_HOTSPOT_BIT = 1 << 36
 _UNSET = (2**32 - 1, 2**64 - 1)
 
 
-def _field(card: PciFunction, offsets: dict[tuple[int, int], int], what: str) -> int:
+def field(card: PciFunction, offsets: dict[tuple[int, int], int], what: str) -> int:
     try:
         with open(f"{card.sysroot.prefix}{card.path}/{FILE}", "rb", buffering=0) as file:
             table = file.read(4096)
@@ -46,11 +46,11 @@ def _field(card: PciFunction, offsets: dict[tuple[int, int], int], what: str) ->
 
 
 def millijoules(card: PciFunction) -> float:
-    return _field(card, ENERGY_AT, "energy counter") * MILLIJOULES_PER_TICK
+    return field(card, ENERGY_AT, "energy counter") * MILLIJOULES_PER_TICK
 
 
 def throttle_bits(card: PciFunction) -> int:
-    return _field(card, THROTTLE_AT, "throttle status")
+    return field(card, THROTTLE_AT, "throttle status")
 
 
 def throttle_reasons(bits: int, gfx_target_version: int | None) -> int:
