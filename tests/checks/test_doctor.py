@@ -117,7 +117,7 @@ def test_the_devices_that_the_selector_variable_leaves_out_are_named(tmp_path):
 
 def test_a_gpu_that_refuses_this_user_is_not_called_lost(tmp_path):
     found = findings(nvidia_host(tmp_path, nvidia_gpus({}, {"denied": True})))
-    assert "nvml:1" in found["no-permission"] and "lost-gpu" not in found
+    assert "nvml:1" in found["no-permission"] and len(found) == 1
 
 
 def test_masks_are_explained_where_the_kernel_shows_no_gpu(tmp_path):

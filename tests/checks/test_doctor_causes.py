@@ -4,6 +4,7 @@ model-labelled.
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -135,6 +136,17 @@ def test_a_container_that_opens_more_than_it_was_granted(four, grant, mask, othe
         assert f"lists {', '.join(ADDRESSES[n] for n in others)}, which" in the_one(found)[1]
 
 
+def test_a_privileged_container_whose_procfs_shows_only_its_grant(tmp_path):
+    """NVIDIA/nvidia-docker#764"""
+    env = nvidia_host(tmp_path, nvidia_gpus({}, {}, {})) | {"NVIDIA_VISIBLE_DEVICES": "2"}
+    for address in ADDRESSES[:2]:
+        shutil.rmtree(tmp_path / "proc/driver/nvidia/gpus" / address)
+    found, notes = diagnosis(env)
+    assert f"CUDA_VISIBLE_DEVICES to GPU-{uuid_text(2)}." in the_one(found)[1]
+    assert not any("lacks" in note for note in notes)
+    assert findings(env | {"CUDA_VISIBLE_DEVICES": f"GPU-{uuid_text(2)}"}) == {}
+
+
 def test_a_container_that_did_not_ask_for_the_compute_libraries(tmp_path):
     gpus = nvidia_gpus({})
     root = nvidia_host(tmp_path, gpus)["UR_PY_SYSROOT"]
@@ -164,8 +176,10 @@ def test_a_gpu_that_nvml_calls_lost_while_its_pci_files_read(two, call):
     assert code == "lost-gpu" and ADDRESSES[1] in text and ADDRESSES[0] not in text
 
 
-def test_mig_mode_without_instances(tmp_path):
-    env = nvidia_host(tmp_path, nvidia_gpus({"mig_mode": 1})) | {CUDA_ERROR: "100"}
+@pytest.mark.parametrize("gpu_instances", [[], [0]], ids=["none", "one-empty"])
+def test_mig_mode_without_instances(tmp_path, gpu_instances):
+    gpus = nvidia_gpus({"mig_mode": 1, "kernel": {"mig_slices": gpu_instances}})
+    env = nvidia_host(tmp_path, gpus) | {CUDA_ERROR: "100"}
     code, text = the_one(findings(env))
     assert code == "no-partitions" and "nvidia-smi mig" in text
 

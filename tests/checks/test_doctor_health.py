@@ -1,6 +1,7 @@
 """Health. What is a fault follows nvml.h, zes_api.h and the kernel's amdgpu_ras.c and aer.c."""
 
 import os
+import struct
 
 import pytest
 
@@ -145,6 +146,47 @@ def test_amd_faults_on_real_rocm_and_from_its_snapshot(tmp_path):
     assert THIRD not in str(found) and len(about(THIRD, notes)) == 1
     saved = save_snapshot(tmp_path / "s.json", prefix=on_amd(tree))
     assert diagnosis(None, "--from", saved) == (found, notes)
+
+
+def link_status(*ports):
+    """Version 1.7 of `gpu_metrics`, which is 2208 bytes long."""
+    table = bytearray(b"\xff" * 2208)
+    struct.pack_into("<HBB", table, 0, len(table), 1, 7)
+    struct.pack_into(f"<{len(ports)}H", table, 264, *ports)
+    return {"gpu_metrics": bytes(table)}
+
+
+def test_amd_links_and_slowdown(tmp_path):
+    cards = [
+        {"files": link_status(1, 0, 0, 0, 0, 1, 0, 0)},  # the others are spare
+        {"files": link_status(1, 0)},
+        {"metrics": {"version": "1.3", "throttle": 1 << 47}},
+        {"metrics": {"version": "1.3", "throttle": 1 | 1 << 36}},
+    ]
+    machine = {"gpus": [{"pci": f"0000:0{n + 1}:00.0", **card} for n, card in enumerate(cards)]}
+    one, two, three, four = (gpu["pci"] for gpu in machine["gpus"])
+    machine["xgmi"] = [[one, two], [one, three], [two, three]]
+    found, notes = diagnosis({"UR_PY_SYSROOT": write_machine(machine, tmp_path)})
+    assert found.keys() == {"link-down", "hardware-slowdown", "no-library"}
+    assert found["link-down"].startswith(f"{two} has 1 link down") and one not in found["link-down"]
+    assert "PROCHOT_GFX" in found["hardware-slowdown"] and four not in found["hardware-slowdown"]
+    assert ["temperature" in note for note in about(four, notes)] == [True]
+
+
+@pytest.mark.latest
+def test_real_amd_smi_finds_the_link_status_where_the_tests_put_it(tmp_path):
+    tree = amd_machine(tmp_path, {"files": link_status(1, 0, 1, 1, 0, 0, 1, 0)})
+    script = """
+        from ctypes import CDLL, byref, c_uint32, c_uint64, c_void_p
+        smi, one, socket, gpu = CDLL("libamd_smi.so"), c_uint32(1), c_void_p(), c_void_p()
+        assert not smi.amdsmi_init(c_uint64(2))
+        assert not smi.amdsmi_get_socket_handles(byref(one), byref(socket))
+        assert not smi.amdsmi_get_processor_handles(socket, byref(one), byref(gpu))
+        count_and_states = (c_uint32 * 64)()
+        assert not smi.amdsmi_get_gpu_xgmi_link_status(gpu, count_and_states)
+        show(count_and_states[1:9])
+    """
+    assert ask(script, prefix=on_amd(tree, "7")) == [1, 0, 1, 1, 0, 0, 1, 0]
 
 
 def test_pcie_errors_and_widths_from_the_kernel_alone(tmp_path):

@@ -9,7 +9,7 @@ from ur_py.device.origin import Origin, default_origin
 from ur_py.device.query import answer
 from ur_py.info import AdapterError, DeviceInfo, PciAddress
 from ur_py.inventory.gpu import Gpu
-from ur_py.kernel.health import Indicator, is_asleep, read_indicators
+from ur_py.kernel.health import Indicator, read_indicators
 from ur_py.kernel.pci import PciFunction
 from ur_py.kernel.sysroot import Sysroot
 
@@ -29,13 +29,13 @@ def _from_kernel(origin: Origin, table: str, address: PciAddress) -> Sequence[In
 
 def _from_library(origin: Origin, backend: str, gpu: Gpu) -> Sequence[Indicator]:
     address, index = gpu.pci_address, gpu.indices.get(backend)
-    if origin.is_live and address and is_asleep(PciFunction(Sysroot.from_environment(), address)):
+    if origin.is_live and address and PciFunction(Sysroot.from_environment(), address).is_asleep():
         return ()
     for device in roots(origin.adapter(backend)):
         if index is not None:  # asking the others for their address could wake them
             is_card = device.index == index
         else:
-            is_card = address and answer(device, DeviceInfo.PCI_ADDRESS).value == address
+            is_card = bool(address) and answer(device, DeviceInfo.PCI_ADDRESS).value == address
         if is_card:
             return health_of(device, [_CHECK])
     return ()

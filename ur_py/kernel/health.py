@@ -3,6 +3,7 @@
 They hold what was read, and no verdict. Snapshots store them field by field.
 """
 
+import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Literal, TypeVar
 
@@ -35,6 +36,7 @@ Subject = TypeVar("Subject")
 HealthTable = Mapping[Check, Callable[[Subject], tuple[int, str]]]
 
 ASLEEP = "it is asleep, and reading would wake it"
+_SECOND_LOOKS = (0.05, 0.15)  # seconds
 
 
 @attrs.frozen
@@ -59,8 +61,14 @@ class CardHealth:
     indicators: tuple[Indicator, ...] = ()
 
 
-def is_asleep(card: PciFunction) -> bool:
-    return card.text("power/runtime_status") in ("suspended", "suspending")
+def lasting_slowdown(read: Callable[[], int], names: Mapping[int, str]) -> tuple[int, str]:
+    """Whether any of the named bits stays set, and which. One may flicker as clocks change."""
+    bits = read() & sum(names)
+    for wait in _SECOND_LOOKS:
+        if bits:
+            time.sleep(wait)
+            bits &= read()
+    return int(bool(bits)), " and ".join(n for bit, n in names.items() if bits & bit) or "none"
 
 
 def read_indicators(
@@ -72,7 +80,7 @@ def read_indicators(
 ) -> list[Indicator]:
     """Read `checks`, or all that the table has. A `card` that is asleep is left so."""
     wanted = [check for check in table if checks is None or check in checks]
-    if wanted and card is not None and is_asleep(card):
+    if wanted and card is not None and card.is_asleep():
         return [Indicator(check, None, ASLEEP) for check in wanted]
     found = []
     for check in wanted:

@@ -84,6 +84,8 @@ REMEDIES = (
         "the card."),
     Remedy("pending_repairs", "repair-pending",
         f"Running jobs may finish, which frees the page. If it stays pending, {_RESET}."),
+    Remedy("links_down", "link-down",
+        f"{_DMESG} about xGMI, and see `amd-smi xgmi`. Then drain the node, and reboot."),
 )
 # fmt: on
 

@@ -1,18 +1,24 @@
-"""A card's health from amdgpu's RAS files (amdgpu_ras.c).
+"""A card's health from amdgpu's RAS files (amdgpu_ras.c) and its `gpu_metrics`.
 
 `xgmi_error` is never opened: reading it clears it.
 """
 
 import re
+import struct
 from functools import partial
 
+from ur_adapters._amd import metrics, xgmi
 from ur_py.info import AdapterError, UnsupportedInfoError
 from ur_py.info.errors import quoted
-from ur_py.kernel.health import HealthTable
+from ur_py.kernel.health import HealthTable, lasting_slowdown
 from ur_py.kernel.pci import PciFunction
 
 BAD_PAGES = "ras/gpu_vram_bad_pages"
 _NO_RAS = "amdgpu shows no RAS files for it"
+# SMU_THROTTLER_*_BIT in amdgpu_smu.h: the signals by which the board itself cuts the clocks.
+SLOWDOWNS = {1 << 44: "VRHOT0", 1 << 45: "VRHOT1", 1 << 47: "PROCHOT_GFX"}
+# By version of `gpu_metrics`, the offset of xgmi_link_status. Each of 8 ports is 1 if it is up.
+LINK_STATUS_AT = {(1, 7): 264, (1, 8): 264}
 
 
 def _read(card: PciFunction, name: str) -> str:
@@ -54,9 +60,40 @@ def _bad_pages(flag: str, meaning: str, card: PciFunction) -> tuple[int, str]:
     return count, f"{BAD_PAGES} has {count} marked {flag}, {meaning}"
 
 
+def _hardware_slowdown(card: PciFunction) -> tuple[int, str]:
+    is_slow, names = lasting_slowdown(lambda: metrics.throttle_bits(card), SLOWDOWNS)
+    return is_slow, f"the throttle status in {metrics.FILE}: {names}"
+
+
+def _links_up(card: PciFunction) -> tuple[int, str]:
+    """`field` reads four ports at a time, and refuses four that are all unset."""
+    ports: list[int] = []
+    for skip in (0, 8):
+        offsets = {version: at + skip for version, at in LINK_STATUS_AT.items()}
+        try:
+            word = metrics.field(card, offsets, "xGMI link status")
+        except UnsupportedInfoError:
+            if skip and not ports:
+                raise
+            continue
+        ports += struct.unpack("<4H", struct.pack("<Q", word))
+    return ports.count(1), f"xgmi_link_status in {metrics.FILE}"
+
+
+def _links_down(card: PciFunction) -> tuple[int, str]:
+    """A spare port reads as down too. So only a want of links for KFD's neighbours counts."""
+    up, source = _links_up(card)
+    links = xgmi.read_links(card.sysroot)
+    neighbours = sum(card.name in (str(link.one), str(link.other)) for link in links)
+    return max(0, neighbours - up), f"{source}: {up} up, for {neighbours} neighbours"
+
+
 HEALTH: HealthTable[PciFunction] = {
     "uncorrected_errors": partial(_errors, "ue"),
     "deferred_errors": partial(_errors, "de"),
     "failed_repairs": partial(_bad_pages, "F", "which could not be reserved"),
     "pending_repairs": partial(_bad_pages, "P", "still to be reserved"),
+    "hardware_slowdown": _hardware_slowdown,
+    "links_up": _links_up,
+    "links_down": _links_down,
 }

@@ -33,6 +33,10 @@ _WSL = (
     "LD_LIBRARY_PATH."
 )
 _MPS = "Start or restart nvidia-cuda-mps-control, or unset CUDA_MPS_PIPE_DIRECTORY."
+_MIG = (
+    "Create MIG instances (`nvidia-smi mig -cgi PROFILE -C`), or turn MIG off "
+    "(`nvidia-smi -mig 0`)."
+)
 _DRAIN_AND_RESET = f"Drain the node, and {_RESET}."
 
 # fmt: off
@@ -85,6 +89,8 @@ REMEDIES = (
     Remedy("no_library", "no-library",
         "Install the user-space part of NVIDIA's driver, in the kernel module's version: the CUDA "
         "toolkit does not hold it. In a container, use `--gpus` or Apptainer's `--nv`."),
+    # The only card that the driver has and that cannot compute is one with no compute instance.
+    Remedy("driver nvidia", "no-partitions", _MIG),
     Remedy("driver nouveau", "no-kernel-driver",
         "CUDA cannot use nouveau. Install NVIDIA's kernel driver, blacklist nouveau, and reboot."),
     Remedy("no_driver", "no-kernel-driver",
@@ -118,9 +124,7 @@ REMEDIES = (
         "Drain the node, and follow `GPU Recovery Action` in `nvidia-smi -q`."),
     Remedy("links_down", "link-down",
         f"{_XID}, and check the fabric manager or the bridges. Then drain the node, and {_RESET}."),
-    Remedy("no_slices", "no-partitions",
-        "Create MIG instances (`nvidia-smi mig -cgi PROFILE -C`), or turn MIG off "
-        "(`nvidia-smi -mig 0`)."),
+    Remedy("no_slices", "no-partitions", _MIG),
 )
 # fmt: on
 

@@ -1,8 +1,9 @@
 """The variables other than masks that bear on what CUDA lists: those of NVIDIA's containers."""
 
+import re
 from collections.abc import Mapping, Sequence
 
-from ur_adapters._nvidia.mask_parser import MASK, driver_order, read_mask
+from ur_adapters._nvidia.mask_parser import MASK, by_uuid, driver_order, read_mask
 from ur_py.info.errors import short_list
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.rule import Finding
@@ -10,6 +11,8 @@ from ur_py.masks.text import setting
 
 GRANT = "NVIDIA_VISIBLE_DEVICES"
 CAPABILITIES = "NVIDIA_DRIVER_CAPABILITIES"
+_LIST = r"(?ai) *(\d+|GPU-[0-9a-f-]+) *(, *(\d+|GPU-[0-9a-f-]+) *)*"
+_FIX = f"Run the container without --privileged, or set {MASK} to {{}}."
 
 
 def _granted(cards: Sequence[KernelGpu], value: str) -> list[KernelGpu] | None:
@@ -28,9 +31,32 @@ def _granted(cards: Sequence[KernelGpu], value: str) -> list[KernelGpu] | None:
     return [card for card in cards if card in named]
 
 
+def _among_undescribed(
+    cards: Sequence[KernelGpu], count: int, env: Mapping[str, str]
+) -> Finding | None:
+    """Where procfs describes only the granted cards, the others show as device nodes alone."""
+    reading = read_mask(cards, env)
+    is_confined = reading and (reading.asks_for_none or (by_uuid(reading) and not reading.faults))
+    if is_confined or not re.fullmatch(_LIST, env.get(GRANT, "")):
+        return None
+    return Finding(
+        "gpus-not-granted",
+        f"{setting(GRANT, env[GRANT])} grants {len(cards)} of the {len(cards) + count} GPUs that "
+        "are open, but CUDA does not read it, and may list GPUs that other jobs are using",
+        _FIX.format(_as_mask(cards)),
+    )
+
+
+def _as_mask(cards: Sequence[KernelGpu]) -> str:
+    uuids = [card.vendor_uuid for card in cards if card.vendor_uuid]
+    return ",".join(uuids) if uuids and len(uuids) == len(cards) else "the granted GPUs' UUIDs"
+
+
 def beyond_grant(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Finding | None:
     """A privileged container opens every GPU, and CUDA itself does not read the grant."""
     cards = driver_order(gpus)
+    if count := max((gpu.fact_number("undescribed_nodes") for gpu in gpus), default=0):
+        return _among_undescribed(cards, count, env)
     granted = _granted(cards, env.get(GRANT, ""))
     if granted is None or not all(card.access == "open" for card in cards):
         return None
@@ -39,15 +65,12 @@ def beyond_grant(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Finding |
     others = [card.id for card in shown if card not in granted]
     if not others:
         return None
-    uuids = [card.vendor_uuid for card in granted if card.vendor_uuid]
-    value = ",".join(uuids) if len(uuids) == len(granted) else "the granted GPUs"
     return Finding(
         "gpus-not-granted",
         f"{setting(GRANT, env[GRANT])} grants {len(granted)} of the {len(cards)} GPUs that are "
         f"open, but CUDA does not read it and also lists {short_list(others)}, which other jobs "
         "may be using",
-        f"Run the container without --privileged, or set {MASK} to {value}. Outside a container, "
-        f"unset {GRANT}.",
+        f"{_FIX.format(_as_mask(granted))} Outside a container, unset {GRANT}.",
     )
 
 

@@ -1,6 +1,5 @@
 """A card's health from NVML. No call here clears a counter or needs a context."""
 
-import time
 from collections.abc import Collection
 from contextlib import suppress
 from ctypes import byref
@@ -12,7 +11,7 @@ from ur_adapters.nvml.nvlink_health import NvLinks
 from ur_adapters.nvml.sensors import VALUE_MEMBERS, event_reasons
 from ur_adapters.nvml.table import address_of
 from ur_py.info import UnsupportedInfoError, UrError
-from ur_py.kernel.health import HealthTable, Indicator, read_indicators
+from ur_py.kernel.health import HealthTable, Indicator, lasting_slowdown, read_indicators
 from ur_py.kernel.pci import PciFunction
 from ur_py.kernel.sysroot import Sysroot
 
@@ -22,8 +21,6 @@ NVML_VOLATILE_ECC = 0
 NVML_FI_DEV_GET_GPU_RECOVERY_ACTION = 230
 # nvmlClocksThrottleReason*. Each at least halves the clocks.
 SLOWDOWNS = {0x08: "HwSlowdown", 0x40: "HwThermalSlowdown", 0x80: "HwPowerBrakeSlowdown"}
-# nvml.h: HwSlowdown may also show during a change of clocks. So it must outlast these waits.
-_SECOND_LOOKS = (0.05, 0.15)
 
 
 class Card:
@@ -87,13 +84,8 @@ def recovery_advice(card: Card) -> tuple[int, str]:
 
 
 def hardware_slowdown(card: Card) -> tuple[int, str]:
-    bits = event_reasons(card.gpu) & sum(SLOWDOWNS)
-    for wait in _SECOND_LOOKS:
-        if bits:
-            time.sleep(wait)
-            bits &= event_reasons(card.gpu)
-    names = " and ".join(name for bit, name in SLOWDOWNS.items() if bits & bit)
-    return int(bool(bits)), f"nvmlDeviceGetCurrentClocksEventReasons: {names or 'none'}"
+    is_slow, names = lasting_slowdown(lambda: event_reasons(card.gpu), SLOWDOWNS)
+    return is_slow, f"nvmlDeviceGetCurrentClocksEventReasons: {names}"
 
 
 def _lanes(card: Card, call: str) -> tuple[int, str]:

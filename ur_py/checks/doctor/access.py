@@ -26,14 +26,17 @@ def _ids(gpus: Sequence[KernelGpu]) -> str:
 
 def _check_vendor(case: Case, vendor: registry.Vendor) -> None:
     gpus = case.survey.kernel_gpus_of(vendor)
-    has_open = any(gpu.access == "open" for gpu in gpus)
+    cards = case.survey.cards_of(vendor)
+    has_open = any(card.is_open for card in cards)
+    # A privileged container is given GPUs that its kernel files do not describe.
+    in_use = {str(e.id) for card in cards for e in card.entries if vendor.runtime in e.backends}
     if gpus and not has_open:
         case.explained_backends.update(backends_of(vendor))
     if passed := [gpu for gpu in gpus if _is_passed_through(gpu)]:
         case.notes.append(f"kept for virtual machines by {passed[0].driver}: {_ids(passed)}")
     alike: dict[tuple[str, str | None], list[KernelGpu]] = {}
     for gpu in gpus:
-        if gpu.access in _CAUSES and not _is_passed_through(gpu):
+        if gpu.access in _CAUSES and not _is_passed_through(gpu) and gpu.id not in in_use:
             alike.setdefault((gpu.access, gpu.driver), []).append(gpu)
     for (access, driver), affected in alike.items():
         why = affected[0].access_cause
@@ -44,8 +47,12 @@ def _check_vendor(case: Case, vendor: registry.Vendor) -> None:
             continue
         by_driver = f"driver {driver}" if access == "unbound" else None
         remedy = case.remedy(vendor, [by_driver, _CAUSES[access]])
-        case.report(remedy, f"{_ids(affected)} cannot be used: {why}")
-        _explain_predicted_failures(case, vendor)
+        cause = f"{_ids(affected)} cannot be used: {why}"
+        if remedy.code == "no-partitions" and has_open:  # it may be between two sets of them
+            case.notes.append(cause)
+        else:
+            case.report(remedy, cause)
+            _explain_predicted_failures(case, vendor)
 
 
 def _explain_predicted_failures(case: Case, vendor: registry.Vendor) -> None:

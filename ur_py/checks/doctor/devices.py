@@ -33,14 +33,14 @@ def _failures(card: Card, device: Device) -> Iterator[_Failure]:
             yield _Failure(each.evidence, each.kind, each.detail)
 
 
-def _predicted_name(case: Case, device: Device) -> str | None:
+def _predicted_card(case: Case, device: Device) -> Card | None:
     """A GPU that cannot say where it is keeps its place in the list."""
     if case.survey.kernel_error:
         return None
     predicted = case.survey.inventory.predicted_labels(device.backend)
     found = predicted.get(Label(device.backend, (device.index,)))
-    unplaced = (c for c in case.survey.cards if device.backend not in c.backends)
-    return str(found) if found and any(c.address == found.address for c in unplaced) else None
+    lacking = (card for card in case.survey.cards if device.backend not in card.backends)
+    return next((card for card in lacking if found and card.address == found.address), None)
 
 
 def _check_answers(case: Case, card: Card, device: Device) -> None:
@@ -52,10 +52,10 @@ def _check_answers(case: Case, card: Card, device: Device) -> None:
         if is_silent and remedy.code == "adapter-failed":
             remedy = case.remedy(vendor, ["lost"])
         if is_silent or remedy.code in ("lost-gpu", "recovery-needed"):
-            place = card.address or _predicted_name(case, device)
-            name = f"{device.label} ({place})" if place else device.label
+            placed = card if card.address else _predicted_card(case, device)
+            name = f"{device.label} ({placed.name})" if placed else device.label
             case.report(remedy, f"{name} does not answer: {failure.cause}")
-            case.explained_cards.add(card)
+            case.explained_cards |= {card, placed or card}
             return
 
 

@@ -79,10 +79,8 @@ def _partitions(card: Card) -> int | None:
     return max(1, sum(e.gpu.partition is not None and manager in e.backends for e in card.entries))
 
 
-def _links(survey: Survey, card: Card) -> int | None:
+def _kernel_links(survey: Survey, card: Card) -> int | None:
     """The kernel shows a link only if this process may open both its ends."""
-    if found := card.reading("links_up"):
-        return found.value
     if card.vendor and card.vendor.link_reader and card.in_kernel:
         with suppress(AdapterError):
             if all(gpu.access == "open" for gpu in survey.kernel_gpus_of(card.vendor)):
@@ -103,7 +101,10 @@ def _check_links(case: Case, good: Survey, wanted: Card, card: Card, *, is_whole
         cause = f"{card.name} has a PCIe link of x{now}, where the good node has x{then}"
         case.report(case.remedy(card.vendor, ["narrow_link"]), cause)
         case.narrow_cards.add(card)
-    now, then = _links(case.survey, card), _links(good, wanted)
+    if (up := card.reading("links_up")) and (were_up := wanted.reading("links_up")):
+        now, then = up.value, were_up.value
+    else:
+        now, then = _kernel_links(case.survey, card), _kernel_links(good, wanted)
     is_known_down = (down := card.reading("links_down")) and down.value
     # A link is gone with the card at its far end, which is a finding already.
     if is_whole and now is not None and then and now < then and not is_known_down:
@@ -116,10 +117,10 @@ def _check_cards(case: Case, good: Survey) -> None:
     missing = [wanted for wanted, card in pairs if wanted and not card]
     # Without the kernel's list, a GPU that does not answer has no address to be matched by.
     unplaced = [card for card in case.explained_cards if card.address is None]
-    for wanted in missing if case.survey.kernel_gpus or len(missing) > len(unplaced) else ():
-        model = next((entry.gpu.name for entry in wanted.entries if entry.gpu.name), "GPU")
-        cause = f"The {model} that the good node has at {wanted.name} is missing"
-        case.report(case.remedy(wanted.vendor, ["missing"]), cause)
+    for gone in missing if case.survey.kernel_gpus or len(missing) > len(unplaced) else ():
+        model = next((entry.gpu.name for entry in gone.entries if entry.gpu.name), "GPU")
+        cause = f"The {model} that the good node has at {gone.name} is missing"
+        case.report(case.remedy(gone.vendor, ["missing"]), cause)
     departures: dict[tuple[str, str, str], list[str]] = {}
     for wanted, card in pairs:
         if card and not wanted:

@@ -58,7 +58,7 @@ def _is_predicted(case: Case, card: Card, backend: str) -> bool:
     """Whether the masks are known to let the backend have the card."""
     if card.in_kernel:
         outcome = case.survey.inventory.prediction.get(backend)
-        return bool(outcome) and any(name.startswith(card.name) for name in outcome.kept)
+        return any(name.startswith(card.name) for name in (outcome.kept if outcome else ()))
     return False
 
 
@@ -136,7 +136,7 @@ def check_lists(case: Case) -> None:
         # A card that is lost or unusable shifts every list, and has its own finding.
         is_explained = any(card in case.explained_cards for card in cards)
         cards = [card for card in cards if card.is_open and card not in case.explained_cards]
-        is_explained |= _check_unlisted(case, vendor, cards)
+        is_explained = is_explained or _check_unlisted(case, vendor, cards)
         is_explained |= _check_empty_runtime(case, vendor, cards)
         wrong = next((each for each in own if each.backend == vendor.runtime), None)
         if not (is_explained or _check_short_runtime(case, vendor, cards, wrong)):

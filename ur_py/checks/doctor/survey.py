@@ -1,7 +1,8 @@
 """A machine's cards, each with all that the kernel and the backends say about it."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any
 
 import attrs
@@ -11,10 +12,12 @@ from ur_py.device.health import health_of
 from ur_py.device.objects import Device, all_devices, parent_of
 from ur_py.device.origin import Origin
 from ur_py.device.query import answer
-from ur_py.info import AdapterError, DeviceInfo, PciAddress, ThrottleReason
+from ur_py.info import AdapterError, DeviceInfo, PciAddress, ThrottleReason, UrError
 from ur_py.inventory.entries import Entry
 from ur_py.inventory.inventory import Inventory
 from ur_py.inventory.observed import observed_entries
+from ur_py.inventory.saved import SavedMeter
+from ur_py.inventory.status import GpuStatus, read_meters
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.health import Indicator
 from ur_py.kernel.machine import GPU_SECTIONS
@@ -32,6 +35,8 @@ class Card:
     # The root devices that are the card or a part of it, the system backends' first.
     devices: list[Device] = attrs.field(factory=list)
     kernel_health: tuple[Indicator, ...] = ()
+    # The utilisation and throttling of the card and of each of its parts.
+    statuses: list[GpuStatus] = attrs.field(factory=list)
 
     @property
     def backends(self) -> set[str]:
@@ -40,7 +45,9 @@ class Card:
 
     @property
     def is_open(self) -> bool:
-        """Whether the kernel, if it shows the card, lets this process use some of it."""
+        """Whether this process may use some of it. A runtime knows better than the kernel's files."""
+        if self.vendor and self.vendor.runtime in self.backends:
+            return True
         return not self.in_kernel or any(gpu.access == "open" for gpu in self.in_kernel)
 
     @property
@@ -55,11 +62,14 @@ class Card:
 
     @property
     def utilization(self) -> float | None:
-        return self.value(DeviceInfo.UTILIZATION)
+        """That of its busiest part."""
+        known = (each.utilization for each in self.statuses if each.utilization is not None)
+        return max(known, default=None)
 
     @property
     def throttle(self) -> ThrottleReason | None:
-        return self.value(DeviceInfo.CURRENT_CLOCK_THROTTLE_REASONS)
+        known = [each.throttle for each in self.statuses if each.throttle is not None]
+        return reduce(or_, known) if known else None
 
     @cached_property
     def library_health(self) -> dict[Device, tuple[Indicator, ...]]:
@@ -98,6 +108,16 @@ class Survey:
             health, self.health_error = {}, error
         for card in self.cards:
             card.kernel_health = health.get(card.address, ()) if card.address else ()
+            card.statuses = self._statuses(card)
+
+    def _statuses(self, card: Card) -> list[GpuStatus]:
+        """What `Gpu.status` gave in the probes, where a driver that hangs has a deadline."""
+        gpus = [entry.gpu for entry in card.entries if card.vendor and card.vendor.meter]
+        try:
+            meters = [SavedMeter(gpu, self.origin) for gpu in gpus]
+        except UrError:  # it cannot be told from another GPU, which is a finding
+            return []
+        return [each.status for each in read_meters(gpus, meters, ("utilization", "throttle"))]
 
     def _gather(self) -> list[Card]:
         cards: dict[str, Card] = {}
