@@ -177,16 +177,16 @@ def test_amd_links_and_slowdown(tmp_path):
 def test_real_amd_smi_finds_the_link_status_where_the_tests_put_it(tmp_path):
     tree = amd_machine(tmp_path, {"files": link_status(1, 0, 1, 1, 0, 0, 1, 0)})
     script = """
-        from ctypes import CDLL, byref, c_uint32, c_uint64, c_void_p
+        from ctypes import CDLL, byref, c_uint16, c_uint32, c_uint64, c_void_p
         smi, one, socket, gpu = CDLL("libamd_smi.so"), c_uint32(1), c_void_p(), c_void_p()
         assert not smi.amdsmi_init(c_uint64(2))
         assert not smi.amdsmi_get_socket_handles(byref(one), byref(socket))
         assert not smi.amdsmi_get_processor_handles(socket, byref(one), byref(gpu))
-        count_and_states = (c_uint32 * 64)()
-        assert not smi.amdsmi_get_gpu_xgmi_link_status(gpu, count_and_states)
-        show(count_and_states[1:9])
+        metrics = (c_uint16 * 16384)()
+        assert not smi.amdsmi_get_gpu_metrics_info(gpu, metrics)
+        show(" ".join(map(str, metrics)))
     """
-    assert ask(script, prefix=on_amd(tree, "7")) == [1, 0, 1, 1, 0, 0, 1, 0]
+    assert " 1 0 1 1 0 0 1 0 " in ask(script, prefix=on_amd(tree, "7"))
 
 
 def test_pcie_errors_and_widths_from_the_kernel_alone(tmp_path):

@@ -10,7 +10,7 @@ from ur_py.checks.prediction import Comparison, compare_with_drivers
 from ur_py.device.objects import roots
 from ur_py.info.errors import short_list
 from ur_py.kernel.gpus import KernelGpu
-from ur_py.masks.rule import rule_of
+from ur_py.masks.rule import doubt_of, rule_of
 
 
 def _is_complete(case: Case, backend: str) -> bool:
@@ -30,19 +30,23 @@ def _is_hidden(card: Card, backend: str) -> bool:
     return any(backend in entry.hidden for entry in card.entries)
 
 
+def _should_list(case: Case, vendor: registry.Vendor, card: Card, backend: str) -> bool:
+    """Whether no mask, and nothing that only the driver knows, can keep the card from it."""
+    outcome = case.survey.inventory.prediction.get(backend)
+    is_manager = backend == backends_of(vendor)[-1]
+    is_sure = outcome is not None and not doubt_of(outcome)
+    if not (is_manager or is_sure or is_withheld(case.origin.adapters[backend])):
+        return False
+    is_unmasked = not _is_masked(case, vendor) and not _is_hidden(card, backend)
+    return is_unmasked or _is_predicted(case, card, backend)
+
+
 def _check_unlisted(case: Case, vendor: registry.Vendor, cards: Sequence[Card]) -> bool:
     """Cards that the kernel drives and that no library of their vendor has."""
     own = backends_of(vendor)
     asked = [name for name in own if _is_complete(case, name)]
-    unlisted = []
-    for card in cards:
-        # A mask may hide it from a runtime, and in some modes from the management library too.
-        lacking = [name for name in asked if not _is_hidden(card, name)]
-        is_certain = any(
-            not _is_masked(case, vendor) or _is_predicted(case, card, name) for name in lacking
-        )
-        if card.in_kernel and card.backends.isdisjoint(own) and is_certain:
-            unlisted.append(card)
+    unseen = (card for card in cards if card.in_kernel and card.backends.isdisjoint(own))
+    unlisted = [c for c in unseen if any(_should_list(case, vendor, c, name) for name in asked)]
     lacks = f"not listed by {' or '.join(asked)}"
     for card in unlisted:
         case.explained_cards.add(card)

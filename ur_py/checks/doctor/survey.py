@@ -45,7 +45,7 @@ class Card:
 
     @property
     def is_open(self) -> bool:
-        """Whether this process may use some of it. A runtime knows better than the kernel's files."""
+        """Whether this process may use some of it. A runtime knows better than the kernel."""
         if self.vendor and self.vendor.runtime in self.backends:
             return True
         return not self.in_kernel or any(gpu.access == "open" for gpu in self.in_kernel)
