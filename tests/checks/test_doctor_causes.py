@@ -11,6 +11,7 @@ import pytest
 from tests.checks.doctor import diagnosis, findings, save_snapshot
 from tests.machines.tree import write_machine
 from tests.rig import on_amd
+from tests.rig.intel import intel_machine
 from tests.standins import cuda, nvml
 from tests.support.hosts import ADDRESSES, nvidia_gpus, nvidia_host, uuid_text
 from tests.support.oracles import need_module, need_path
@@ -219,6 +220,11 @@ def test_an_integrated_gpu_beside_a_card_needs_no_runtime(two, tmp_path):
     ]
     both = write_machine({"gpus": [integrated, *cards]}, tmp_path / "both")
     assert findings(two | {"UR_PY_SYSROOT": both}) == {}
+
+
+def test_a_card_that_intels_real_driver_is_too_old_for(tmp_path):
+    code, text = the_one(findings(prefix=intel_machine(tmp_path, "a770", "b580", driver="22")))
+    assert code == "gpu-not-listed" and "0000:28:00.0" in text and "supports this GPU" in text
 
 
 @pytest.mark.parametrize("is_wsl", [False, True])

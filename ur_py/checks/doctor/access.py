@@ -63,7 +63,9 @@ def _explain_predicted_failures(case: Case, vendor: registry.Vendor) -> None:
 
 
 def check_access(case: Case) -> None:
-    if error := case.survey.kernel_error:
+    # A snapshot may lack health for its age alone. Here, the files hang on a GPU that is wedged.
+    health_error = case.survey.health_error if case.origin.is_live else None
+    if error := case.survey.kernel_error or health_error:
         case.report(case.remedy(None, ["kernel_unreadable"]), str(error))
     for vendor in case.survey.vendors:
         _check_vendor(case, vendor)

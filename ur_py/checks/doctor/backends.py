@@ -12,6 +12,13 @@ def is_withheld(adapter: Adapter) -> bool:
     return adapter.state == "absent" and loader_of(adapter).cause_kind[0] == "withheld"
 
 
+def _is_spare(case: Case, vendor: registry.Vendor | None) -> bool:
+    """Few people compute on the GPU in their CPU when they have a card of another vendor."""
+    own = case.survey.cards_of(vendor) if vendor else []
+    has_a_card = any(card.is_open and not card.is_integrated for card in case.survey.cards)
+    return has_a_card and bool(own) and all(card.is_integrated for card in own)
+
+
 def _check_runtime_is_there(case: Case, vendor: registry.Vendor) -> None:
     runtime = case.origin.adapters[vendor.runtime]
     cards = (card for card in case.survey.cards_of(vendor) if card.is_open)
@@ -20,9 +27,7 @@ def _check_runtime_is_there(case: Case, vendor: registry.Vendor) -> None:
     is_missing = runtime.state == "absent" and case.origin.holds(runtime.name)
     if not usable or not is_missing or is_withheld(runtime):
         return
-    # Few people compute on the GPU in their CPU when they have a card.
-    has_a_card = any(card.is_open and not card.is_integrated for card in case.survey.cards)
-    if has_a_card and all(card.is_integrated for card in usable):
+    if _is_spare(case, vendor):
         return
     kind, _ = loader_of(runtime).cause_kind
     remedy = case.remedy(vendor, [kind, "no_library"])._replace(code="no-library")
@@ -40,9 +45,12 @@ def check_backends(case: Case) -> None:
         failure = failure_of(adapter)
         if failure and adapter.name not in case.explained_backends:
             kind, detail = loader_of(adapter).cause_kind
-            causes = [detail, kind, adapter.state.value]
-            remedy = case.remedy(registry.vendor_of(adapter.name), causes, detail)
-            case.report(remedy, str(failure))
+            owner = registry.vendor_of(adapter.name)
+            if kind in ("too_old", "no_binding") and _is_spare(case, owner):
+                case.notes.append(str(failure))
+            else:
+                causes = [detail, kind, adapter.state.value]
+                case.report(case.remedy(owner, causes, detail), str(failure))
         for fault in faults_of(adapter):
             if has_a_cause:  # a vendor's OpenCL fails together with its runtime
                 case.notes.append(f"{adapter.name}, perhaps for a cause above: {fault}")

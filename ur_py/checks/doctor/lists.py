@@ -7,7 +7,7 @@ from ur_py.checks.doctor.backends import is_withheld
 from ur_py.checks.doctor.case import Case
 from ur_py.checks.doctor.survey import Card, backends_of, names_of
 from ur_py.checks.prediction import Comparison, compare_with_drivers
-from ur_py.device.objects import roots
+from ur_py.device.objects import is_slice, roots
 from ur_py.info.errors import short_list
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.rule import doubt_of, rule_of
@@ -32,13 +32,13 @@ def _is_hidden(card: Card, backend: str) -> bool:
 
 def _should_list(case: Case, vendor: registry.Vendor, card: Card, backend: str) -> bool:
     """Whether no mask, and nothing that only the driver knows, can keep the card from it."""
-    outcome = case.survey.inventory.prediction.get(backend)
     is_manager = backend == backends_of(vendor)[-1]
+    if not _is_masked(case, vendor) and not _is_hidden(card, backend):
+        # A runtime that lists a MIG slice may leave every other GPU out.
+        return is_manager or not any(map(is_slice, roots(case.origin.adapters[backend])))
+    outcome = case.survey.inventory.prediction.get(backend)
     is_sure = outcome is not None and not doubt_of(outcome)
-    if not (is_manager or is_sure or is_withheld(case.origin.adapters[backend])):
-        return False
-    is_unmasked = not _is_masked(case, vendor) and not _is_hidden(card, backend)
-    return is_unmasked or _is_predicted(case, card, backend)
+    return (is_manager or is_sure) and _is_predicted(case, card, backend)
 
 
 def _check_unlisted(case: Case, vendor: registry.Vendor, cards: Sequence[Card]) -> bool:

@@ -15,10 +15,11 @@ _TITLES = {
     "link_width": "PCIe width",
     "fatal_pcie_errors": "PCIe errors",
 }
+_OF_A_SLOT = ("link_width", "fatal_pcie_errors")  # an integrated GPU has none
 
 
 def _is_checked(card: Card, check: str) -> bool:
-    if card.reading(check):
+    if card.reading(check) or (card.is_integrated and check in _OF_A_SLOT):
         return True
     return check == "hardware_slowdown" and card.throttle is not None
 
