@@ -60,7 +60,7 @@ static CUresult enumerate(void) {
     int by_speed = !order || !strcmp(order, "FASTEST_FIRST"), gpus[MAX_GPUS], count = 0;
     if (!by_speed && strcmp(order, "PCI_BUS_ID")) return CUDA_ERROR_INVALID_DEVICE;
     for (int gpu = 0; gpu < number_setting(DRIVER, "COUNT", 0) && gpu < MAX_GPUS; gpu++) {
-        if (number_setting(gpu, "DENIED", 0)) continue;
+        if (number_setting(gpu, "DENIED", 0) || number_setting(gpu, "MIG_MODE", 0)) continue;
         int place = count++;
         long long speed = number_setting(gpu, "SPEED", 1);
         for (; by_speed && place && number_setting(gpus[place - 1], "SPEED", 1) < speed; place--)

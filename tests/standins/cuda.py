@@ -3,10 +3,10 @@
 It takes the same `gpus` as the NVML stand-in, and obeys CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER.
 
 A GPU: `address`, `uuid`, `name`, `memory`, `device_id`, `capability` (a pair), `speed` (higher
-comes first), `lost`, `denied` (it is not listed), `luid`, `node_mask`, `raw_name` and `raw_address`
-(bytes, written as they are), `error_<call>` and `fault_<call>` (name, address, uuid, memory,
-attribute), any CU_DEVICE_ATTRIBUTE_* in lower case (a number, or "unknown"), and `slices`: dicts
-of the same with `uuid` and `profile`, listed in place of their card.
+comes first), `lost`, `denied` or `mig_mode` (it is not listed), `luid`, `node_mask`, `raw_name` and
+`raw_address` (bytes, written as they are), `error_<call>` and `fault_<call>` (name, address, uuid,
+memory, attribute), any CU_DEVICE_ATTRIBUTE_* in lower case (a number, or "unknown"), and `slices`:
+dicts of the same with `uuid` and `profile`, listed in place of their card.
 The driver: `init_error`, `fault_init`, `init_microseconds`, `cuda_version`.
 
 `cuDevicePrimaryCtxGetState` tells whether a context was ever made.
@@ -71,5 +71,5 @@ def environment(gpus, **driver_settings):
         slices = [slice_settings(card, part) for part in gpu.get("slices", ())]
         if slices:
             slices[0]["first_slice_of"] = gpu["uuid"]
-        devices += slices or [card]
+        devices += [part | {"mig_mode": None} for part in slices] or [card]
     return {"LD_LIBRARY_PATH": str(library().parent)} | settings("CUDA", devices, **driver_settings)

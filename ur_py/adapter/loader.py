@@ -15,6 +15,7 @@ from ur_py.info.coerce import coerce
 from ur_py.info.errors import describe, kind_of, with_kind
 from ur_py.info.keys import spec_of
 from ur_py.info.sources import AnswerKind, Source
+from ur_py.kernel.sysroot import raise_if_exhausted
 
 # Told of each start and query, for `urinfo --trace`.
 trace: Callable[[str], None] | None = None
@@ -132,6 +133,7 @@ class Loader:
             self.reason = "; ".join(filter(None, [listing.reason, *listing.faults]))
             self.listing, state = listing, AdapterState.READY
         except Exception as error:
+            raise_if_exhausted(error)  # no state is kept, so the next call tries again
             self.error, self.reason, state = error, describe(error), AdapterState.FAILED
             if isinstance(error, AbsentError):
                 state = AdapterState.ABSENT

@@ -52,7 +52,10 @@ def _masks() -> list[str]:
 
 def own_gpus(source: Source) -> GpuList:
     """The GPUs that the vendor's runtime gives this program."""
-    found = Inventory.of_this_process(live_origin()).find(_vendor(source))
+    inventory = Inventory.of_this_process(live_origin())
+    if roots(source.adapter):
+        inventory.machine.assume_indirect(_vendor(source))
+    found = inventory.find(_vendor(source))
     if found.state != "unknown" or found.gpus:
         return GpuList(found.state, [name_of(gpu) for gpu in found.gpus], found.reason)
     if not _masks():

@@ -126,6 +126,10 @@ class Inventory:
         """The GPUs that this process sees. Without an origin, they are this machine's."""
         machine = origin.machine() if origin else Machine()
         env = origin.env if origin else registry.mask_environment()
+        if options.get("loads_monitor") and not (machine.is_saved or machine.possible_vendors):
+            for vendor in registry.VENDORS.values():
+                if vendor.monitor and registry.resolve(vendor.monitor).list_gpus({}):
+                    machine.assume_indirect(vendor)
         return cls(machine, env, origin, is_own=True, **options)
 
     @property

@@ -94,6 +94,11 @@ class Machine:
         nodes = (*vendor.indirect_nodes, vendor.entry_node)
         return next((node for node in self.indirect_nodes if node in nodes), None)
 
+    def assume_indirect(self, vendor: registry.Vendor) -> None:
+        """Record that a library of the vendor lists GPUs, although no kernel file hints at any."""
+        if vendor.entry_node and vendor not in self.possible_vendors:
+            self.indirect_nodes = (*self.indirect_nodes, vendor.entry_node)
+
     @property
     def possible_vendors(self) -> list[registry.Vendor]:
         """`vendors`, and those whose GPUs may be behind an indirect node."""
