@@ -60,10 +60,12 @@ def test_a_program_without_a_gpu_has_no_default(tmp_path):
     assert "CUDA_VISIBLE_DEVICES" in refusal["message"]
 
 
-def test_without_runtime_and_kernel_files_only_a_lone_gpu_is_certain():
+def test_without_runtime_and_kernel_files_unlike_gpus_have_no_default():
     assert ask(DEFAULT, nvml.environment(GPUS[:1])) == [{POWER: 70000}]
+    assert ask(DEFAULT, nvml.environment(GPUS) | {"CUDA_VISIBLE_DEVICES": "1"}) == [{POWER: 71000}]
+    unlike = [GPUS[0], GPUS[1] | {"device_id": 0x1FB0}]
     for mask in (None, "1"):
-        (refusal,) = ask(DEFAULT, nvml.environment(GPUS) | {"CUDA_VISIBLE_DEVICES": mask})
+        (refusal,) = ask(DEFAULT, nvml.environment(unlike) | {"CUDA_VISIBLE_DEVICES": mask})
         assert refusal["error"] == "AmbiguousDeviceError"
 
 

@@ -210,9 +210,12 @@ class Drivers:
         return Found("listed", gpus, numbers, tiles, is_predicted=False)
 
     def all_records(self, vendor: Vendor) -> list[KernelGpu]:
-        """`records`, corrected by the runtime's list without masks if step 2 has no answer."""
-        if self.monitor_list(vendor) is not None:
-            return self.records(vendor)
-        gpus = self._machine.gpus_of(vendor)
-        listed = self.runtime_list(vendor, without_masks(self._inventory.env))
+        """`records`, corrected by the runtime's list without masks where step 2 leaves doubt."""
+        unmasked = without_masks(self._inventory.env)
+        monitored, gpus = self.monitor_list(vendor), self.records(vendor)
+        if monitored is not None:
+            has_slices = any(gpu.is_slice for gpu in monitored)  # the runtime may list only one
+            if has_slices or not doubt_of(self.outcomes(vendor, unmasked)[vendor.runtime]):
+                return gpus
+        listed = self.runtime_list(vendor, unmasked)
         return gpus if listed is None else corrected(gpus, self.found_from(vendor, listed).gpus)

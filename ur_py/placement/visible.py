@@ -43,10 +43,34 @@ class Visible:
         """The same with each card's tiles in place of the card, for when ranks outnumber cards."""
         if not self.tiles:
             return self
-        split = Visible(self.vendor, self.runtime)
-        vars(split).update(vars(self), tiles={}, is_numbered=False)
-        split.gpus = [tile for gpu in self.gpus for tile in self.tiles.get(gpu.id, [gpu])]
-        return split
+        return self._with([tile for gpu in self.gpus for tile in self.tiles.get(gpu.id, [gpu])])
+
+    def best(self, count: int) -> "Visible":
+        """Without the lesser models, such as a display card, where the others are `count` or more.
+
+        Models go by their memory, and then by the runtime's order, which is CUDA's fastest first.
+        """
+        models: dict[object, list[KernelGpu]] = {}
+        for gpu in self.gpus:
+            models.setdefault(gpu.device_id, []).append(gpu)
+        if len(models) < 2 or count >= len(self.gpus):
+            return self
+
+        def drawbacks(gpus: list[KernelGpu]) -> tuple[int, bool]:
+            memory = gpus[0].fact_number("memory_total")  # known only where a driver was asked
+            return -memory, not memory and len(gpus) < count
+
+        kept: set[KernelGpu] = set()
+        for gpus in sorted(models.values(), key=drawbacks):
+            kept.update(gpus if len(kept) < count else ())
+        return self._with([gpu for gpu in self.gpus if gpu in kept])
+
+    def _with(self, gpus: list[KernelGpu]) -> "Visible":
+        other = Visible(self.vendor, self.runtime)
+        vars(other).update(vars(self), gpus=gpus, tiles={})
+        other.is_numbered &= gpus == self.gpus[: len(gpus)]
+        other.sees_others |= len(gpus) < len(self.gpus)
+        return other
 
 
 def _tokens(inventory: Inventory, vendor: Vendor) -> list[str]:
