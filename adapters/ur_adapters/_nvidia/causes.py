@@ -32,6 +32,10 @@ _WSL = (
     "/usr/lib/wsl/lib first. Remove any Linux driver package, or put that folder first in "
     "LD_LIBRARY_PATH."
 )
+_MISMATCH = (
+    "Reboot or reload the kernel module. In a container, use the host's driver libraries, and take "
+    "any compat folder off the library path."
+)
 _MPS = "Start or restart nvidia-cuda-mps-control, or unset CUDA_MPS_PIPE_DIRECTORY."
 _MIG = (
     "Create MIG instances (`nvidia-smi mig -cgi PROFILE -C`), or turn MIG off "
@@ -57,9 +61,7 @@ REMEDIES = (
     Remedy("CUresult 304", "no-permission", _NODES),
     Remedy("CUresult 800", "no-permission", _NODES),
     Remedy("CUresult 802", "adapter-failed", f"Start the fabric manager: {_FABRIC}"),
-    Remedy("CUresult 803", "driver-mismatch",
-        "Reboot or reload the kernel module. In a container, use the host's driver libraries, "
-        "and take any compat folder off the library path."),
+    Remedy("CUresult 803", "driver-mismatch", _MISMATCH),
     Remedy("CUresult 804", "driver-mismatch",
         "Take the compat folder (/usr/local/cuda/compat) off the library path, or update the "
         "kernel module to that library's version."),
@@ -81,6 +83,7 @@ REMEDIES = (
         f"{_XID}. In a container that had its GPUs before, a reload of the host's systemd may "
         "have taken them away: restart it."),
     # Either
+    Remedy("driver_mismatch", "driver-mismatch", _MISMATCH),
     Remedy("nvidia_uvm", "adapter-failed",
         "Load nvidia_uvm and make its node: `nvidia-modprobe -u -c 0`. In a container, do that "
         "on the host, and pass /dev/nvidia-uvm in."),

@@ -39,7 +39,7 @@ _VERDICTS = {
 def _judge_counts(case: Case, card: Card) -> None:
     for check, verdict in _VERDICTS.items():
         found = card.reading(check)
-        if found is None or not found.value:
+        if found is None or (found.value or 0) <= 0:
             continue
         is_one = found.value == 1
         says = verdict.says.format(count=found.value, s="s" * (not is_one), verb="s" * is_one)
