@@ -17,6 +17,7 @@ from ur_py.adapter.meter import require_awake
 from ur_py.adapter.sensors import Reader, Sensor, Total
 from ur_py.info import DeviceInfo as Key
 from ur_py.info import UnsupportedInfoError
+from ur_py.info.keys import spec_of
 
 RSMI_TEMP_CURRENT = 0
 RSMI_TEMP_TYPE_EDGE, RSMI_TEMP_TYPE_JUNCTION, RSMI_TEMP_TYPE_MEMORY = 0, 1, 2
@@ -43,17 +44,8 @@ AMD_SMI_SOURCES = {
     ANY_POWER: "amdsmi_get_gpu_metrics_info",
     BUSY: "amdsmi_get_gpu_busy_percent or amdsmi_get_gpu_activity",
 }
-# The readings for which amdgpu asks the chip. It counts memory by itself.
-WAKING_READINGS = (
-    Key.UTILIZATION,
-    Key.POWER_USAGE,
-    Key.CURRENT_POWER_LIMIT,
-    Key.ENERGY,
-    Key.TEMPERATURE,
-    Key.CURRENT_CLOCK_FREQUENCY,
-    Key.CURRENT_CLOCK_THROTTLE_REASONS,
-    Key.FAN_SPEED,
-)
+# amdgpu counts memory by itself. For every other reading it asks the chip, which wakes it.
+MEMORY_READINGS = (Key.GLOBAL_MEM_USED, Key.GLOBAL_MEM_FREE)
 # The events that an MI250's first die measures for both.
 POWER_EVENTS = (
     "power_average:sensor=0",
@@ -364,6 +356,6 @@ SENSORS = (
 def read_once(sensor: Sensor, gpu: Gpu) -> object:
     """One reading, for a key."""
     gpu.require_present()
-    if sensor.key in WAKING_READINGS:
+    if sensor.key and spec_of(sensor.key).volatile and sensor.key not in MEMORY_READINGS:
         require_awake(gpu.card())
     return sensor.open(Subject(gpu))()
