@@ -11,12 +11,12 @@ import sys
 import jsonschema
 import pytest
 
-from tests.counters.machines import ADDRESSES, BUSY, ENERGY, GPUS, POWER
+from tests.counters.machines import ADDRESSES, BUSY, ENERGY, GPUS, POWER, PRELUDE
 from tests.standins import nvml
 from tests.support.hosts import intel_host, nvidia_host, uuid_of
 from tests.support.oracles import PROJECT
-from tests.support.run import child_environment, run, urinfo
-from ur_py.cli.stat import _as_csv
+from tests.support.run import ask, child_environment, run, urinfo
+from ur_py.cli.stat_events import _as_csv
 from ur_py.counters.measurement import Summary, _Tally
 
 STAT = [sys.executable, "-m", "ur_py", "stat", "-e", POWER]
@@ -165,13 +165,40 @@ import os, sys, ur_py.cli
 sys.addaudithook(lambda event, _: event == "os.kill" and os.putenv("STANDIN_NVML_2_LOST", "1"))
 ur_py.cli.run()
 """
-    words = [sys.executable, "-c", driver, *STAT[3:], "--json", "-o", folder, "sh", "-c"]
+    words = [sys.executable, "-c", driver, *STAT[3:], "--interval", "1000", "--json"]
+    words += ["-o", folder, "sh", "-c"]
     with start([*words, "trap 'exit 0' USR1; echo; while :; do sleep 0.01; done"], env) as stat:
         stat.stdout.readline()
         stat.send_signal(signal.SIGUSR1)
         assert stat.wait() == 125 and "lost" in stat.stderr.read()
     lost, other = checked(folder.read_text())["results"]
     assert lost["mean"] is None and "lost" in lost["error"] and other["mean"] == 71000
+
+
+def test_a_failed_sample_costs_that_sample_of_that_event(env):
+    script = f"""{PRELUDE}
+import argparse, contextlib, io
+from ur_py.cli.stat_events import EventReport
+events = [POWER, BUSY, ENERGY]
+args = argparse.Namespace(event=events, device=["nvml:0"], interval=0.001, json=False, csv=False)
+report = EventReport(args)
+report.start()
+[watched] = report._measurement._watched.values()
+until(lambda: watched._tallies[POWER].count)
+tell(error_power=999, error_energy=999, energy=5_000_400)
+until(lambda: watched._tallies[POWER].lost > 2)
+tell(error_power=0, error_energy=0)
+report.stop()
+with contextlib.redirect_stderr(io.StringIO()) as said:
+    has_failed = report.complain()
+text = report.text(dict(command=["job"], seconds=1))
+rows = [[r.mean, r.total, r.lost, r.error] for r in report._results]
+show([rows, has_failed, said.getvalue(), text])
+"""
+    (power, busy, energy), has_failed, said, text = ask(script, env)
+    assert power[0] == 70000 and power[2] > 2 and busy == [87, None, 0, None]
+    assert energy[1] == 400 and energy[2] > 0 and not (has_failed or power[3] or energy[3])
+    assert f"warning: {power[2]} of " in said and f"{POWER} on nvml:0: {power[2]} of " in text
 
 
 def test_nothing_leaks_into_the_command(env):

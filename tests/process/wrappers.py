@@ -11,6 +11,7 @@ from tests.support.run import child_environment
 URINFO = [sys.executable, "-m", "ur_py"]
 WRAPPERS = {
     "stat": [*URINFO, "stat", "-e", POWER, "-o", os.devnull, "--"],
+    "summary": [*URINFO, "stat", "-o", os.devnull, "--"],
     "exec": [*URINFO, "exec", "--rank", "0", "--ranks", "1", "--cores", "keep", "--"],
 }
 DEFAULT_SIGNALS = ["env", "--default-signal"]  # a shell's background job ignores some

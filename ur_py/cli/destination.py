@@ -3,6 +3,7 @@
 import argparse
 import os
 from contextlib import suppress
+from typing import NamedTuple
 
 from ur_py.cli.options import snapshot_path
 from ur_py.files import check_writable, is_stream, own_descriptor, write_file
@@ -18,14 +19,26 @@ def _is_same_file(path: str, source: str) -> bool:
     return False
 
 
-def job_place() -> tuple[int | None, str | None]:
-    """This process's rank and job. Both are None unless a launcher's variables say them."""
+class JobPlace(NamedTuple):
+    """Each is None unless a launcher's variables say it."""
+
+    rank: int | None = None
+    run: str | None = None  # this start of the ranks, such as the Slurm step "1234.0"
+    size: int | None = None
+
+    @property
+    def job(self) -> str | None:
+        """Slurm's job, which may have many runs, or else the run."""
+        return os.environ.get("SLURM_JOB_ID", "").strip() or self.run
+
+
+def job_place() -> JobPlace:
     from ur_py.placement.launchers import job_rank
 
     with suppress(InvalidValueError):  # such as a LOCAL_RANK that a script has set by hand
         if found := job_rank(os.environ):
-            return found.rank, found.job or None
-    return None, None
+            return JobPlace(found.rank, found.job or None, found.size)
+    return JobPlace()
 
 
 class Destination:
@@ -41,7 +54,7 @@ class Destination:
         if path == STANDARD_STREAM:
             return
         if not is_stream(path):
-            if os.path.basename(path) and not os.path.isdir(path) and (rank := job_place()[0]):
+            if os.path.basename(path) and not os.path.isdir(path) and (rank := job_place().rank):
                 self.path = f"{path}.{rank}"
             for source in filter(None, (snapshot_path(args), *inputs)):
                 if any(_is_same_file(each, source) for each in (path, self.path)):

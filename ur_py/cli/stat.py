@@ -1,26 +1,30 @@
-"""Run a command, and report what its GPUs did: totals, and the range and mean of gauges.
+"""Run a command, and report each GPU's energy, mean utilisation and peak memory, or its counters.
 
+urinfo stat -- ./program
 urinfo stat -e nvml:::total_energy_consumption -e nvml:::gpu_utilization -- ./program
+srun urinfo stat -o usage/ -- ./program; urinfo stat --merge usage
 """
 
 import argparse
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
-import attrs
-
-from ur_py.cli.destination import STANDARD_STREAM, Destination
-from ur_py.cli.output import complain, csv_text, json_text, plain, table
-from ur_py.counters.components import refuse_snapshot
-from ur_py.counters.measurement import Measurement, Summary
-from ur_py.files import write_to_descriptor
+from ur_py.cli.destination import STANDARD_STREAM, Destination, job_place
+from ur_py.cli.options import snapshot_path
+from ur_py.cli.output import complain
+from ur_py.files import write_file, write_to_descriptor
 from ur_py.info import InvalidValueError, UrError
 from ur_py.info.errors import quoted
 from ur_py.process.command import Command, die_by
 from ur_py.process.replace import OWN_FAILURE, inherited_environment, status_for
+
+if TYPE_CHECKING:
+    from ur_py.cli.stat_events import EventReport
+    from ur_py.cli.stat_usage import UsageReport
 
 FAILURE_STATUS = OWN_FAILURE
 
@@ -31,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-e",
         "--event",
         action="append",
-        required=True,
         help="as `urinfo events` lists it; repeat it, or join several with commas",
     )
     add("--device", action="append", help="watch this GPU, not the command's; may be repeated")
@@ -39,42 +42,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="report as JSON")
     formats.add_argument("--csv", action="store_true", help="report as CSV")
-    add("-o", "--output", metavar="FILE", help="write the report here (- is stdout), not on stderr")
+    add(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write the report here, not on stderr; - is stdout; DIR/ gets a file per rank",
+    )
+    add("--merge", metavar="DIR", help="report on the job whose ranks wrote there with -o DIR/")
     add("--from", dest="snapshot", help=argparse.SUPPRESS)
     add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
 
-def _number(value: float | None) -> str | None:
-    return None if value is None else f"{value:.2f}".rstrip("0").rstrip(".")
-
-
-def _losses(result: Summary) -> str:
-    return f"{result.lost} of {result.lost + result.samples} samples were lost"
-
-
-def _as_text(command: Sequence[str], seconds: float, results: list[Summary]) -> str:
-    rows = [
-        (r.event, r.device, r.gpu, *map(_number, (r.total, r.min, r.mean, r.max)), r.unit)
-        for r in results
-    ]
-    lines = [
-        f"GPU counters for {' '.join(command)}, over {seconds:.3f} s:",
-        *table([("EVENT", "DEVICE", "GPU", "TOTAL", "MIN", "MEAN", "MAX", "UNIT"), *rows]),
-        *(f"{r.event} on {r.device}: {_losses(r)}" for r in results if r.lost),
-    ]
-    return "".join(f"{plain(line)}\n" for line in lines)
-
-
-def _as_csv(seconds: float, results: list[Summary]) -> str:
-    columns = [name for name in attrs.fields_dict(Summary) if name not in ("lost", "why_lost")]
-    rows = [[*(getattr(r, name) for name in columns), seconds, r.lost] for r in results]
-    return csv_text([[*columns, "seconds", "lost"], *rows])
+def _is_folder(path: str) -> bool:
+    return path != STANDARD_STREAM and (path.endswith(os.sep) or os.path.isdir(path))
 
 
 def _writer(args: argparse.Namespace, program: str) -> Callable[[str], None]:
     """What writes the report. A file that cannot be written is refused now, not hours later."""
     if args.output is None:
         return partial(_write_stream, 2)
+    if _is_folder(args.output):
+        from ur_py.checks.job_usage import KIND
+        from ur_py.checks.rank_files import RankFile
+
+        if args.event or args.csv:
+            why = "a directory takes each rank's summary as JSON: drop -e and --csv, or name a file"
+            raise InvalidValueError(f"cannot write {args.output!a}: {why}")
+        args.json, place = True, job_place()
+        return partial(write_file, RankFile(args.output, KIND, place.rank, place.run).path)
     executable = [program] if os.sep in program and os.access(program, os.X_OK) else []
     destination = Destination(args.output, args, STANDARD_STREAM, *executable)
     if destination.is_stdout:
@@ -98,18 +93,21 @@ def _deliver(report: str, write: Callable[[str], None]) -> bool:
     return True
 
 
-def run(args: argparse.Namespace) -> int:
-    refuse_snapshot(args.snapshot)
-    words = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if not (words and words[0]):
-        raise InvalidValueError("no command to measure: write `urinfo stat -e EVENT -- COMMAND`")
-    events = [event.strip() for joined in args.event for event in joined.split(",")]
-    measurement = Measurement(events, args.device or (), args.interval)
-    write = _writer(args, words[0])
+def _report(args: argparse.Namespace) -> "EventReport | UsageReport":
+    if args.event:
+        from ur_py.cli.stat_events import EventReport
 
+        return EventReport(args)
+    from ur_py.cli.stat_usage import UsageReport
+
+    return UsageReport(args)
+
+
+def _measure(args: argparse.Namespace, words: list[str]) -> int:
+    report, write = _report(args), _writer(args, words[0])
     with Command(words, inherited_environment()) as command:
         os.dup2(2, 1)  # a driver's prints stay out of the command's output
-        command.prepare(measurement.start)
+        command.prepare(report.start)
         began = time.monotonic()
         try:
             status = command.run()
@@ -117,27 +115,34 @@ def run(args: argparse.Namespace) -> int:
             complain(f"error: cannot run {quoted(words[0])}: {error.strerror}")
             return status_for(error)
         seconds = time.monotonic() - began
-        results = command.finish(measurement.stop)
+        command.finish(report.stop)
 
-    if args.json:
-        fields = {
-            "command": words,
-            "status": status if status >= 0 else 128 - status,
-            "signal": -status if status < 0 else None,
-            "seconds": seconds,
-            "interval": args.interval,
-            "results": [attrs.asdict(result) for result in results],
-        }
-        report = json_text("stat", fields) + "\n"
-    else:
-        report = _as_csv(seconds, results) if args.csv else _as_text(words, seconds, results)
-    is_whole = _deliver(report, write)
-    for result in results:
-        if result.error:
-            complain(f"error: {result.error}")
-            is_whole = False
-        elif result.lost:
-            complain(f"warning: {_losses(result)}: {result.why_lost}")
+    ending = {
+        "command": words,
+        "status": status if status >= 0 else 128 - status,
+        "signal": -status if status < 0 else None,
+        "seconds": seconds,
+        "interval": args.interval,
+    }
+    is_saved = _deliver(report.text(ending), write)
+    has_failed = report.complain() or not is_saved
     if status < 0:
         die_by(-status)
-    return status or (0 if is_whole else FAILURE_STATUS)
+    return status or (FAILURE_STATUS if has_failed else 0)
+
+
+def run(args: argparse.Namespace) -> int:
+    words = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if args.merge is not None:
+        from ur_py.cli.stat_usage import merge
+
+        if words or args.event or args.device or args.snapshot:
+            raise InvalidValueError("--merge only reads files: give no command, -e or --device")
+        return merge(args)
+    if snapshot_path(args) is not None:
+        raise InvalidValueError(
+            "counters need this machine's GPUs, not a snapshot: drop --from and UR_PY_SNAPSHOT"
+        )
+    if not (words and words[0]):
+        raise InvalidValueError("no command to measure: write `urinfo stat -- COMMAND`")
+    return _measure(args, words)

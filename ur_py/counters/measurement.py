@@ -12,11 +12,12 @@ from ur_py.counters.devices import check_device, check_one_device, visible_devic
 from ur_py.counters.event_set import EventSet
 from ur_py.counters.members import Member
 from ur_py.counters.names import EventName, parse_event
-from ur_py.counters.sampling import Watch, Watcher, check_interval
-from ur_py.device.objects import Device, origin_of
+from ur_py.counters.sampling import Watch, Watcher
+from ur_py.device.objects import Device, handle_of, origin_of
 from ur_py.device.translation import translate
 from ur_py.device.units import units_of
 from ur_py.info import InvalidValueError
+from ur_py.info.arguments import check_interval
 
 
 @attrs.frozen
@@ -44,6 +45,7 @@ def _gpu(source: Source, name: str, device: Device) -> str | None:
     unit = units_of(origin_of(device), [device.backend]).unit_of[device]
     is_card = source.component.is_card_wide(name.lower())
     measured = unit.address if is_card and unit.address else unit.id
+    measured = source.component.other_card(handle_of(device), name.lower()) or measured
     return str(measured) if measured else None
 
 

@@ -4,16 +4,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from numbers import Integral, Real
-from typing import Any
 
 import attrs
 
 from ur_py.counters.counting import Values
 from ur_py.info import InvalidValueError
+from ur_py.info.arguments import check_interval, check_number
 from ur_py.info.errors import quoted
 
-MIN_INTERVAL, MAX_INTERVAL = 1e-4, 86400.0
 MIN_THRESHOLD, MAX_THRESHOLD = 1e-9, 2**64
 MAX_SAMPLES = 10**8
 MAX_OVERFLOWS = 10**6  # between two readings; beyond it the handler could never catch up
@@ -25,20 +23,6 @@ class Sample:
 
     time: float
     values: Mapping[str, float]
-
-
-def check_number(what: str, value: Any, lowest: float, highest: float) -> float:
-    """As Python's own int or float: numpy's would wrap, and `threading` refuses some."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise InvalidValueError(f"the {what} {quoted(value)} is not a number")
-    number = int(value) if isinstance(value, Integral) else float(value)
-    if not lowest <= number <= highest:
-        raise InvalidValueError(f"the {what} {number} is not between {lowest:g} and {highest:g}")
-    return number
-
-
-def check_interval(seconds: object) -> float:
-    return check_number("interval", seconds, MIN_INTERVAL, MAX_INTERVAL)
 
 
 def check_callable(what: str, function: object) -> None:
