@@ -93,8 +93,13 @@ class TestUnderLoad:
         assert found["pid"] == load.pid == int(pid) and "import torch" in found["command"]
         assert found["memory"] // MIB == int(mebibytes) > 2048 and found["utilization"] > 80
 
-    @pytest.mark.parametrize("options", [(), ("--mount-proc",)])
-    def test_a_pid_namespace_sees_the_gpu_busy_and_names_only_its_own(self, load, options):
+    def test_a_pid_namespace_that_kept_the_outer_proc_names_no_outsider(self, load):
+        """CUDA itself does not start there."""
+        prefix = need_program("unshare"), "-pf"
+        (status,), (listed,) = on(SAME_ORDER, "show([statuses(), processes()])", prefix=prefix)
+        assert status["utilization"] > 90 and not any(each["pid"] for each in listed)
+
+    def test_a_pid_namespace_sees_the_gpu_busy_and_names_only_its_own(self, load):
         script = """
             from tests.counters.kernels import make_context
             outside = processes()[0]
@@ -102,7 +107,7 @@ class TestUnderLoad:
             show([statuses()[0], outside, processes()[0]])
         """
         status, outside, later = on(
-            SAME_ORDER, script, prefix=(need_program("unshare"), "-pf", *options)
+            SAME_ORDER, script, prefix=(need_program("unshare"), "-pf", "--mount-proc")
         )
         print(outside, later)
         assert status["utilization"] > 90 and not any(each["pid"] for each in outside)

@@ -354,7 +354,8 @@ def test_a_snapshot_gives_the_status_and_links_that_the_machine_gave(tmp_path):
     ]
     script = """
         gpus.sort(key=lambda gpu: gpu.id)
-        show([statuses(), processes(), [plain(gpus[0].link_to(gpu)) for gpu in gpus]])
+        readings = [status | {"missing": list(status["missing"])} for status in statuses()]
+        show([readings, processes(), [plain(gpus[0].link_to(gpu)) for gpu in gpus]])
     """
     for env in hosts:
         (tmp_path / "saved.json").write_text(urinfo("--json", env=env).stdout)

@@ -55,9 +55,12 @@ class Use(NamedTuple):
 class Batch:
     """One reading of several GPUs. What they all need from the kernel is read once."""
 
-    def __init__(self, sysroot: Sysroot) -> None:
-        self.sysroot = sysroot
+    def __init__(self) -> None:
         self._results: dict[object, Any] = {}
+
+    @cached_property
+    def sysroot(self) -> Sysroot:
+        return Sysroot.from_environment()
 
     def once(self, read: Callable[[Any], Result], source: object) -> Result:
         """What `read(source)` gave when it was first asked for."""
@@ -75,7 +78,7 @@ class Batch:
 
 def require_awake(card: PciFunction) -> None:
     """Raise for a GPU that runtime power management has suspended. Asking does not wake it."""
-    if card.text("power/runtime_status") in ("suspended", "suspending"):
+    if card.is_asleep():
         raise with_kind(UnsupportedInfoError("it is asleep, and a reading would wake it"), "asleep")
 
 
@@ -103,6 +106,8 @@ class Meter:
     def __init__(self, subject: object) -> None:
         self.subject = subject
         self.lock = RLock()
+        # Until this `time.monotonic`, its card is known to be kept from sleeping.
+        self.awake_until = 0.0
         self._sensors = {sensor.key: sensor for sensor in self.sensors}
         self._readers: dict[DeviceInfo, tuple[Reader, float]] = {}
 

@@ -98,9 +98,9 @@ class Gpu:
             >>> [(process.pid, process.user) for process in get_gpus()[0].processes()]
             [(4242, 'ada')]
         """
-        from ur_py.inventory.processes import list_processes
+        import ur_py.inventory.processes as processes  # the fastest form, for a caller that polls
 
-        found = list_processes([self])[0]
+        found = processes.list_processes([self])[0]
         if isinstance(found, UrError):
             raise found
         return found

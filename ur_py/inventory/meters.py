@@ -1,6 +1,7 @@
 """From a `Gpu` to what reads it: its vendor's meter here, or its devices in a snapshot."""
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -17,7 +18,6 @@ from ur_py.info import (
 from ur_py.info.errors import quoted
 from ur_py.inventory.gpu import Gpu, host_of
 from ur_py.kernel.pci import PciFunction
-from ur_py.kernel.sysroot import Sysroot
 
 if TYPE_CHECKING:
     from ur_py.device.origin import Origin
@@ -61,10 +61,6 @@ def meter_class(gpu: Gpu) -> type[Meter]:
     return meter
 
 
-def new_batch() -> Batch:
-    return Batch(Sysroot.from_environment())
-
-
 def _find(gpu: Gpu, batch: Batch) -> Meter:
     try:
         return meter_class(gpu).find(gpu, batch)
@@ -81,10 +77,14 @@ def meter_of(gpu: Gpu, batch: Batch, kept: dict[tuple[object, ...], Meter] = _ke
         UnsupportedInfoError: It has no readings. The kind is "asleep" if it is suspended.
     """
     require_host(gpu, os.uname().nodename)
-    if gpu.pci_address:
-        require_awake(PciFunction(batch.sysroot, gpu.pci_address))
-    key = os.getpid(), batch.sysroot.prefix, gpu.vendor, gpu.id, gpu.uuid
-    meter = kept.get(key)
+    key = os.getpid(), os.environ.get("UR_PY_SYSROOT"), gpu.vendor, gpu.id, gpu.uuid
+    meter, now = kept.get(key), time.monotonic()
+    if gpu.pci_address and (meter is None or now >= meter.awake_until):
+        card = PciFunction(batch.sysroot, gpu.pci_address)
+        require_awake(card)
+        # That file costs more than NVML's list of processes, and a server's cards never sleep.
+        if meter and card.text("power/control") == "on":
+            meter.awake_until = now + 1
     if meter is None or not meter.is_current():
         kept.pop(key, None)
         meter = kept[key] = _find(gpu, batch)
@@ -93,7 +93,7 @@ def meter_of(gpu: Gpu, batch: Batch, kept: dict[tuple[object, ...], Meter] = _ke
 
 def memory_totals(gpus: Sequence[Gpu]) -> list[int | None]:
     """The `memory_total` of each of this machine's GPUs. It is None where it cannot be read."""
-    batch, totals = new_batch(), []
+    batch, totals = Batch(), []
     for gpu in gpus:
         total = None
         with suppress(UrError):

@@ -8,7 +8,7 @@ import attrs
 from ur_py.adapter.meter import Batch
 from ur_py.info import UnsupportedInfoError, UrError
 from ur_py.inventory.gpu import Gpu
-from ur_py.inventory.meters import meter_of, new_batch, saved_origin
+from ur_py.inventory.meters import meter_of, saved_origin
 from ur_py.kernel.processes import Details
 
 if TYPE_CHECKING:
@@ -38,6 +38,9 @@ class GpuProcess:
     container: str | None = None
 
 
+_UNKNOWN = Details()
+
+
 def _processes(
     gpu: Gpu, batch: Batch, details: dict[int | None, Details], compute_only: bool
 ) -> list[GpuProcess]:
@@ -54,7 +57,8 @@ def _processes(
         if is_compute or not compute_only:
             known = details[pid]._asdict()
             found.append(GpuProcess(pid=pid, memory=memory, utilization=utilization, **known))
-    return sorted(found, key=lambda process: (process.pid is None, process.pid or 0))
+    found.sort(key=lambda process: (process.pid is None, process.pid or 0))
+    return found
 
 
 def list_processes(
@@ -64,8 +68,8 @@ def list_processes(
 
     `compute_only` leaves out the processes that only draw or decode.
     """
-    saved, batch = saved_origin(origin), None
-    details: dict[int | None, Details] = {None: Details()}
+    saved, batch = saved_origin(origin), Batch()
+    details: dict[int | None, Details] = {None: _UNKNOWN}
     found: list[list[GpuProcess] | UrError] = []
     for gpu in gpus:
         try:
@@ -75,7 +79,6 @@ def list_processes(
                 saved_devices(gpu, saved)
                 found.append([])
             else:
-                batch = batch or new_batch()
                 found.append(_processes(gpu, batch, details, compute_only))
         except UrError as error:
             found.append(error)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from ur_py.adapter.meter import Meter
+from ur_py.adapter.meter import Batch, Meter
 from ur_py.info import (
     AdapterError,
     DeviceInfo,
@@ -16,7 +16,7 @@ from ur_py.info import (
 )
 from ur_py.info.errors import kind_of
 from ur_py.inventory.gpu import Gpu
-from ur_py.inventory.meters import meter_of, new_batch, saved_origin
+from ur_py.inventory.meters import meter_of, saved_origin
 
 if TYPE_CHECKING:
     from ur_py.device.origin import Origin
@@ -89,11 +89,9 @@ def find_meters(
     gpus: Sequence[Gpu], origin: "Origin | None", **options: Any
 ) -> list[Meter | UrError]:
     """Each GPU's meter, or why it has none. `options` are those of `meter_of`."""
-    saved = saved_origin(origin)
+    saved, batch = saved_origin(origin), Batch()
     if saved:
         from ur_py.inventory.saved import SavedMeter
-    else:
-        batch = new_batch()
     meters: list[Meter | UrError] = []
     for gpu in gpus:
         try:

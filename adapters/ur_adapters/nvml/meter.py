@@ -1,9 +1,11 @@
 """An NVIDIA GPU's readings and processes, from NVML in the caller."""
 
+import ctypes
 from contextlib import ExitStack, suppress
 
 from ur_adapters._nvidia.presence import VENDOR_ID
-from ur_adapters.nvml.driver import Gpu, call_error, unless_no_answer
+from ur_adapters.nvml.driver import Gpu, call_error, library, unless_no_answer
+from ur_adapters.nvml.processes import ProcessLists
 from ur_adapters.nvml.sensors import SENSORS, Subject
 from ur_adapters.nvml.table import address_of, vendor_uuid
 from ur_py.adapter.meter import Batch, Identity, Meter, Use, require_same
@@ -18,6 +20,8 @@ from ur_py.info import (
     Uuid,
 )
 from ur_py.kernel.pci import PciFunction
+
+UUID_BYTES = 96  # NVML_DEVICE_UUID_V2_BUFFER_SIZE
 
 
 def _cards(_: object) -> list[Gpu]:
@@ -67,7 +71,9 @@ class NvmlMeter(Meter):
         # None of the sensors that answer a key holds anything that would need freeing.
         super().__init__(Subject(gpu, ExitStack()))
         self._gpu = gpu
+        self._uuid_arguments = gpu.handle(), ctypes.create_string_buffer(UUID_BYTES), UUID_BYTES
         self._uuid = self._read_uuid()
+        self._lists = ProcessLists(gpu)
         self._card = _address(gpu.card) if gpu.parent else None
 
     @classmethod
@@ -93,17 +99,13 @@ class NvmlMeter(Meter):
                 )
         raise DeviceNotFoundError("NVML lists no such GPU")
 
-    def _read_uuid(self) -> object:
-        with suppress(UnsupportedInfoError):
-            return self._gpu.ask("nvmlDeviceGetUUID")
-        return None
+    def _read_uuid(self) -> tuple[int, bytes]:
+        """NVML's code and its text, from a direct call, as it precedes each reading."""
+        return library().nvmlDeviceGetUUID(*self._uuid_arguments), self._uuid_arguments[1].value
 
     def is_current(self) -> bool:
         """Not after a reset, or once the program has shut NVML down more often than it started."""
-        try:
-            return self._read_uuid() == self._uuid
-        except UrError:
-            return False
+        return self._read_uuid() == self._uuid
 
     def shared_with(self, key: DeviceInfo) -> PciAddress | None:
         return self._card if self._card and self.sensor(key).is_card_wide else None
@@ -114,6 +116,4 @@ class NvmlMeter(Meter):
         return super().explain(sensor, error)
 
     def uses(self, batch: Batch) -> list[Use]:
-        from ur_adapters.nvml.processes import uses
-
-        return uses(self._gpu, batch.processes)
+        return self._lists.uses(batch)
