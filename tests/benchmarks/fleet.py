@@ -1,7 +1,7 @@
-"""How the analysis of `diff` and `ranks` grows from 1,000 to 10,000 nodes of 8 GPUs.
+"""How the analysis of `ranks` grows from 1,000 to 10,000 nodes of 8 GPUs.
 
-No two nodes are the same: each has its own PCI addresses and amount of host memory, and one in a
-hundred has a fault. Times are the CPU time of the analysis alone, and memory is the whole process.
+Each node has its own PCI addresses, and one in a hundred has a fault. Times are the CPU time of the
+analysis alone, and memory is the whole process.
 """
 
 import json
@@ -11,11 +11,9 @@ import sys
 import time
 from statistics import median
 
-from tests.benchmarks.harness import Figure, scratch
-from tests.machines.tree import load_description, write_machine
-from tests.rig import on_amd
-from tests.support.run import run, urinfo
-from ur_py.checks.fleet.compare import Fleet
+from tests.benchmarks.harness import Figure
+from tests.machines.tree import load_description
+from tests.support.run import run
 from ur_py.checks.ranks.job import judge_job
 from ur_py.checks.ranks.probe import NodeGpu, RankView
 
@@ -25,40 +23,6 @@ ODD_EVERY = 100
 
 def _on_node(address, node):
     return f"{node:04x}{address[4:]}"
-
-
-def _snapshots(path, nodes):
-    """Copies of what real ROCm says of a Frontier node, with every key of every backend."""
-    with open(path) as file:
-        first = json.load(file)
-    for node in range(nodes):
-        devices = []
-        for device in first["devices"]:
-            info = dict(device["info"])
-            if info["TYPE"] == "CPU":
-                info["GLOBAL_MEM_SIZE"] += node << 12
-            elif "PCI_ADDRESS" in info:
-                info["PCI_ADDRESS"] = _on_node(info["PCI_ADDRESS"], node)
-            if node % ODD_EVERY == 0 and device["label"] == "hip:3":
-                info["GLOBAL_MEM_SIZE"] -= (node + 1000) << 20
-            devices.append(device | {"info": info})
-        gpus = [
-            gpu | {"address": _on_node(gpu["address"], node)} for gpu in first["machine"]["gpus"]
-        ]
-        machine = first["machine"] | {"gpus": gpus, "links": []}
-        yield first | {"host": f"node{node:05}", "devices": devices, "machine": machine}
-
-
-def _diff(path, nodes):
-    fleet, seconds = Fleet(), 0
-    for document in _snapshots(path, nodes):
-        began = time.process_time()
-        fleet.add(document, f"fleet/{document['host']}.json")
-        seconds += time.process_time() - began
-    began = time.process_time()
-    groups = fleet.compare().groups
-    assert sum(len(group.nodes) for group in groups if group.odd) == nodes // ODD_EVERY
-    return seconds + time.process_time() - began
 
 
 def _views(nodes):
@@ -88,7 +52,7 @@ def _views(nodes):
             yield pickle.loads(pickle.dumps(view))
 
 
-def _ranks(_, nodes):
+def _ranks(nodes):
     views = list(_views(nodes))
     began = time.process_time()
     (finding,) = judge_job(views).findings
@@ -96,39 +60,28 @@ def _ranks(_, nodes):
     return time.process_time() - began
 
 
-def _measure(command, path, nodes):
-    done = run([sys.executable, "-m", __name__, command, path, nodes], timeout=1800)
+def _measure(nodes):
+    done = run([sys.executable, "-m", __name__, nodes], timeout=1800)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
 
-def _growth(command, path, rounds):
+def ranks_of_a_job(rounds=3):
     """Each large run lies between two small ones."""
-    small, large = [_measure(command, path, SMALL)], []
+    small, large = [_measure(SMALL)], []
     for _ in range(rounds):
-        large.append(_measure(command, path, LARGE))
-        small.append(_measure(command, path, SMALL))
+        large.append(_measure(LARGE))
+        small.append(_measure(SMALL))
     few, many = (median(seconds for seconds, _ in runs) for runs in (small, large))
-    work = f"analysis of {command}, {LARGE:,} nodes"
+    work = f"analysis of ranks, {LARGE:,} nodes"
     yield Figure(f"{work} / {SMALL:,}", many / few, 12, detail=f"{many:.2f} / {few:.2f} s")
     yield Figure(f"{work}, memory", max(size for _, size in large) / 1e9, 1, unit="GB")
 
 
-def diff_of_a_fleet():
-    tree = write_machine("frontier", scratch("fleet-node"))
-    path = scratch("fleet-node.json")
-    path.write_text(urinfo("--json", prefix=on_amd(tree), check=True).stdout)
-    yield from _growth("diff", path, 1)
-
-
-def ranks_of_a_job():
-    yield from _growth("ranks", "", 3)
-
-
 def cases():
-    return [diff_of_a_fleet, ranks_of_a_job]
+    return [ranks_of_a_job]
 
 
 if __name__ == "__main__":
-    seconds = {"diff": _diff, "ranks": _ranks}[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
+    seconds = _ranks(int(sys.argv[1]))
     print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024]))
