@@ -211,7 +211,7 @@ before = [visibility_env(gpu).set, ur_py.placement.is_near_gpu(gpu, cpus="4-7"),
 from ur_py.counters import EventSet
 show([
     *before, get_device(gpu), get_device(hidden), translate(gpu, "nvml"), same_gpu(gpu, "cuda:0"),
-    same_gpu(gpu, hidden), ur_py.to_native(gpu, "cuda") is not None,
+    same_gpu(gpu, hidden), ur_py.to_native(gpu, "cuda.core").device_id == 0,
     list(EventSet(["nvml:::power"], device=gpu).devices.values()),
 ])"""
     found = asked(f"import ur_py.placement\n{script}", host(tmp_path, V100, V100) | {MASK: "1"})

@@ -1,6 +1,7 @@
 """Where answers come from: this machine, or one snapshot."""
 
 import os
+import sys
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from ur_py import registry
 from ur_py.adapter.loader import Loader, create_adapter, outside_adapters, process_lock
 from ur_py.device.objects import Adapter
-from ur_py.info.errors import InvalidValueError, quoted, unknown_name
+from ur_py.info.errors import AdapterError, InvalidValueError, quoted, unknown_name
 from ur_py.info.values import PADDING
+from ur_py.kernel.sysroot import NEEDS_LINUX
 
 if TYPE_CHECKING:
     from ur_py.kernel.machine import Machine, Section
@@ -26,6 +28,8 @@ class Origin:
     timeout: float | None = None
 
     def __init__(self) -> None:
+        if self.is_live and sys.platform != "linux":
+            raise AdapterError(NEEDS_LINUX)
         self.adapters = {name: Adapter(self, self.make_loader(name)) for name in registry.BACKENDS}
         self.joins: dict[frozenset[str], Any] = {}
 

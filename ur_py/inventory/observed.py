@@ -82,8 +82,10 @@ def _mark_masked(inventory: Inventory, entries: list[Entry], backend: str) -> No
     """Where only the driver knows what a mask means, its own list tells what is left out."""
     vendor = registry.vendor_of(backend)
     cards = {entry.gpu.pci_address for entry in entries if backend in entry.backends}
+    if vendor is None or backend == vendor.manager != vendor.runtime:
+        return
     # A device without an address may be any of the cards.
-    if vendor is None or (mask := vendor.mask_variables[0]) not in inventory.env or None in cards:
+    if (mask := vendor.mask_variables[0]) not in inventory.env or None in cards:
         return
     for entry in entries:
         is_shown = backend in entry.backends or (

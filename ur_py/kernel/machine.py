@@ -1,13 +1,15 @@
 """All that the kernel says about one machine."""
 
 import os
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ur_py import registry
+from ur_py.info import AdapterError
 from ur_py.kernel.gpus import KernelGpu
-from ur_py.kernel.sysroot import Sysroot, raise_if_exhausted
+from ur_py.kernel.sysroot import NEEDS_LINUX, Sysroot, raise_if_exhausted
 
 if TYPE_CHECKING:
     from ur_py.kernel.health import CardHealth
@@ -48,6 +50,8 @@ class Machine:
     def __init__(
         self, read: Callable[[Section], Any] = read_section, saved_on: str | None = None
     ) -> None:
+        if saved_on is None and sys.platform != "linux" and not os.environ.get("UR_PY_SYSROOT"):
+            raise AdapterError(NEEDS_LINUX)
         self.read = read
         self.host = os.uname().nodename if saved_on is None else saved_on
         self.is_saved = saved_on is not None

@@ -7,6 +7,7 @@ from ur_py.info import AdapterError, InvalidValueError
 from ur_py.info.errors import quoted
 
 MAX_FILE_BYTES = 1 << 22  # /proc/cpuinfo, the largest file read, has about 2 KB per CPU
+NEEDS_LINUX = "this needs Linux, whose files say which GPUs are here; a snapshot works anywhere"
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR)
 

@@ -28,7 +28,10 @@ def expose(
         if name not in owners:
             raise DeviceNotFoundError("the kernel shows no such Intel GPU or tile", device=name)
         require_open(owners[name])
-    cards = driver_order(gpus, {})
+    # Every release lists an integrated GPU last, but before 23.26 the mask counted it in its place.
+    as_listed, cards = driver_order(gpus, {}), driver_order(gpus, {PCI_ORDER: "1"})
+    if cards != as_listed:
+        values[PCI_ORDER] = "1"
     has_whole_card = any(name not in tiles(owners[name]) for name in chosen)
     # A site that sets COMPOSITE keeps it, unless it would join two chosen tiles into one device.
     stays_composite = (
@@ -44,8 +47,9 @@ def expose(
         entries = {tile: str(number) for number, tile in enumerate(every_tile)}
         values[HIERARCHY] = FLAT if len(entries) > len(cards) else None
     wanted = set(chosen)
-    listed = [name for name in entries if name in wanted]
-    values[MASK] = ",".join(entries[name] for name in listed)
+    counted = [name for name in entries if name in wanted]
+    values[MASK] = ",".join(entries[name] for name in counted)
+    listed = sorted(counted, key=lambda name: as_listed.index(owners[name]))
     if listed == list(chosen):
         return values, []
     return values, [f"Level Zero cannot reorder its devices: it will list {', '.join(listed)}"]

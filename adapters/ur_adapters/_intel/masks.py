@@ -57,6 +57,9 @@ def _doubt(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> str:
         return ""
     if len({card.device_id for card in cards}) > 1:
         return "the GPUs are not all of one model, and only the driver knows which it lists first"
+    depths = [entry.count(".") for entry in env.get(MASK, "").split(",")]
+    if cards and max(depths) > (hierarchy(cards, env) == COMPOSITE):
+        return f"releases of the driver differ in how they read an entry of {MASK} with a dot"
     if cards and is_before_gen12(cards[0]):
         return (
             f"{cards[0].id} is of a model that the driver may refuse, as it does those before Gen12"

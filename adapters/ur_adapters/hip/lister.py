@@ -4,7 +4,7 @@ import ctypes
 from typing import Any, NamedTuple
 
 from ur_adapters._amd import identity
-from ur_adapters._amd.hsa_runtime import HsaRuntime
+from ur_adapters._amd.hsa_runtime import HsaRuntime, refuse_fatal_mask
 from ur_adapters._amd.rocm import open_rocm, require_entry_node
 from ur_adapters._amd.uuids import parse_unique_id
 from ur_adapters.hip.adapter import SONAMES, TOO_OLD
@@ -70,6 +70,7 @@ class HipLister(BaseAdapter[Gpu]):
     def start(self) -> Listing[Gpu]:
         library = open_rocm((*SONAMES, *TOO_OLD))  # these few calls are the same in old releases
         require_entry_node()
+        refuse_fatal_mask()
         count = ctypes.c_int()
         status = library.hipGetDeviceCount(ctypes.byref(count))
         if status == NO_DEVICE:

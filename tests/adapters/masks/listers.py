@@ -17,6 +17,7 @@ LIBRARIES = {
     "hip": "libamdhip64.so",
     "rocm_smi": "librocm_smi64.so",
     "cuda": "libcuda.so.1",
+    "level_zero": "libze_loader.so.1",
 }
 NO_DEVICE = 100  # in both CUDA and HIP
 HIP_CLOCK_RATE = 5  # hipDeviceAttributeClockRate, in kHz
@@ -82,6 +83,26 @@ def cuda(library):
         assert library.cuDeviceGet(byref(device), ordinal) == 0
         assert library.cuDeviceGetPCIBusId(text, len(text), device) == 0
         found.append(text.value.decode().lower())
+    return found
+
+
+def level_zero(library):
+    """Each root device's address, followed by its UUID's last byte: 1 more than its tile."""
+
+    def handles(function, *owner):
+        count = c_uint32()
+        assert function(*owner, byref(count), None) == 0
+        found = (c_void_p * count.value)()
+        assert function(*owner, byref(count), found) == 0
+        return map(c_void_p, found)
+
+    found = []
+    for driver in () if library.zeInit(0) else handles(library.zeDriverGet):
+        for device in handles(library.zeDeviceGet, driver):
+            pci, properties = (c_uint32 * 16)(0x10008), (c_uint32 * 128)(3)  # each has its stype
+            assert library.zeDevicePciGetPropertiesExt(device, pci) == 0
+            assert library.zeDeviceGetProperties(device, properties) == 0
+            found.append(["{:04x}:{:02x}:{:02x}.{}".format(*pci[4:8]), bytes(properties)[111]])
     return found
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests.adapters.masks.gpus import applied
 from tests.adapters.masks.strategies import EXAMPLES, amd_environments, amd_machines
 from tests.machines.tree import write_machine
-from tests.rig import KFD_NODES, on_amd
+from tests.rig import KFD_NODES, ROCM_VERSIONS, on_amd
 from tests.support.oracles import need_capture
 from tests.support.run import ask, run
 
@@ -67,6 +67,11 @@ def several(strategy):
     return st.lists(strategy, min_size=count, max_size=count, unique_by=repr)
 
 
+def has_empty_token(env):
+    tokens = env.get("ROCR_VISIBLE_DEVICES", "").removesuffix(",").split(",")
+    return bool(env.get("ROCR_VISIBLE_DEVICES")) and not all(token.strip() for token in tokens)
+
+
 def card(bus, unique_id, *fates):
     hidden = [partition for partition, fate in enumerate(fates) if fate == "missing"]
     gpu = {"pci": f"0000:{bus:02x}:00.0", "unique_id": unique_id, "partitions": len(fates)}
@@ -96,22 +101,62 @@ def machines_with_masks(draw):
     return machine, draw(several(amd_environments(machine)))
 
 
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS[1:])
 @settings(max_examples=EXAMPLES or 4)
 @given(machines_with_masks())
 @example((MOTLEY, QUIRKS))
-def test_prediction_equals_what_rocm_lists(case):
+def test_prediction_equals_what_rocm_lists(rocm, case):
     machine, envs = case
+    if rocm == "7":  # Debian's build aborts on an empty token, and takes the lister with it
+        envs = [env for env in envs if not has_empty_token(env)] or [{}]
     questions = [[api, env] for env in envs for api in ("hsa", "hip")] + [["rocm_smi", envs[0]]]
     script = f"""
         found = [ur_py.predict(env)[api] for api, env in {questions!r}]
         show([(outcome.state, outcome.gpus) for outcome in found])
     """
-    with booted(machine, "6.3") as prefix:
+    with booted(machine, rocm) as prefix:
         predicted, listed = ask(script, prefix=prefix), really_listed(machine, prefix, questions)
     for (api, env), (state, gpus), real in zip(questions, predicted, listed, strict=True):
         assert list(map(as_rocm_prints, gpus)) == (real or []), (api, env)
         if api == "hsa":  # HIP reports HSA's failure as "no device"
             assert state == ("fails" if real is None else "listed"), env
+
+
+UNLIKE = {
+    "numa_cpus": ["0-1"],
+    "gpus": [
+        card(0xC1, "f43096f78d390147", "open") | {"chip": "rx7900xtx"},
+        card(0x03, "0", "open") | {"chip": "rx6800"},
+        card(0x83, "0cee36ddc4255115", "open", "open"),
+    ],
+}
+BY_UUID = [{"HIP_VISIBLE_DEVICES": "GPU-f43096f78d390147,0"}, {"HIP_VISIBLE_DEVICES": "3,1,2"}, {}]
+
+
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
+@settings(max_examples=EXAMPLES // 2 or 2)
+@given(machines_with_masks())
+@example((UNLIKE, BY_UUID))
+def test_get_gpus_equals_what_hip_lists_and_hip_obeys_use_gpus(rocm, case):
+    machine, envs = case
+    envs = [env for env in envs if not has_empty_token(env)]
+    script = f"""
+        import os, sys
+        def ids(env):
+            return [gpu.id for gpu in ur_py.get_gpus(env=env)]
+        found = [attempt(ids, env) for env in {envs!r}]
+        used = attempt(lambda: [gpu.id for gpu in ur_py.use_gpus(ur_py.get_gpus()[::-2])])
+        masks = {{name: text for name, text in os.environ.items() if "VISIBLE" in name}}
+        show([found, used, masks, "libamdhip64" in open("/proc/self/maps").read()])
+    """
+    with booted(machine, rocm) as prefix:
+        found, used, masks, has_hip = ask(script, prefix=prefix)
+        listed = really_listed(machine, prefix, [["hip", env] for env in (*envs, masks)])
+    assert not has_hip
+    assert masks.keys() <= {"HIP_VISIBLE_DEVICES"}
+    for env, ids, real in zip((*envs, masks), (*found, used), listed, strict=True):
+        # Where ROCm fails, we raise and HIP says "no device".
+        assert ([] if "error" in ids else list(map(as_rocm_prints, ids))) == real, env
 
 
 def usable(machine):
@@ -139,7 +184,7 @@ def with_nvidia(machine):
     return machine | {"gpus": [*machine["gpus"], {"vendor": "nvidia", "pci": "0002:01:00.0"}]}
 
 
-@pytest.mark.parametrize("rocm", ["6.1", "6.3"])
+@pytest.mark.parametrize("rocm", ROCM_VERSIONS)
 @settings(max_examples=EXAMPLES // 2 or 3)
 @given(machines_with_choices())
 @example((with_nvidia(MOTLEY), [(["0000:83:00.0", "0000:c1:00.0/2", "0000:03:00.0"], QUIRKS[2])]))

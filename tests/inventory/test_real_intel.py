@@ -1,0 +1,74 @@
+"""Intel's real driver judges `get_gpus` and the masks, on machines where the order is in doubt."""
+
+import json
+import random
+import sys
+
+import pytest
+
+from tests.adapters.masks.gpus import applied
+from tests.adapters.masks.strategies import EXAMPLES
+from tests.adapters.masks.test_real_rocm import LISTERS
+from tests.rig.intel import intel_machine
+from tests.support.run import ask, run
+
+
+def on_26(*models):
+    return pytest.param("26", models, marks=pytest.mark.latest, id=f"26-{'-'.join(models)}")
+
+
+MACHINES = [
+    pytest.param("22", ("a770", "tgl", "a380"), id="22-a770-tgl-a380"),
+    pytest.param("22", ("a770", "a770"), id="22-a770-a770"),
+    on_26("a770", "b580"),  # the newer family comes first
+    on_26("uhd630", "a770", "a770"),  # it refuses Gen9
+    on_26("uhd630"),
+    on_26("b580", "lnl"),
+    on_26("max1550", "max1550"),
+]
+
+
+def really_listed(prefix, envs, has_tiles):
+    questions = json.dumps([["level_zero", env] for env in envs])
+    done = run([sys.executable, "-I", "-S", LISTERS, 1], prefix=prefix, input=questions, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return [
+        [f"{card}/{tile - 1}" if has_tiles and tile else card for card, tile in found]
+        for found in json.loads(done.stdout)
+    ]
+
+
+def random_masks(seed):
+    chance = random.Random(seed)
+    yield {}
+    for _ in range(EXAMPLES // 10 or 2):
+        entries = chance.sample(["0", "1", "2", "3", "0.0", "1.1"], chance.randint(1, 3))
+        hierarchy = chance.choice([None, "FLAT", "COMPOSITE"])
+        env = {"ZE_AFFINITY_MASK": ",".join(entries), "ZE_FLAT_DEVICE_HIERARCHY": hierarchy}
+        yield applied(env, {"ZE_ENABLE_PCI_ID_DEVICE_ORDER": chance.choice([None, "1"])})
+
+
+@pytest.mark.parametrize(("driver", "models"), MACHINES)
+def test_get_gpus_equals_the_drivers_list_and_each_mask_shows_its_gpu(tmp_path, driver, models):
+    prefix, envs = intel_machine(tmp_path, *models, driver=driver), list(random_masks(str(models)))
+    script = f"""
+        found = [[gpu.id for gpu in ur_py.get_gpus(env=env)] for env in {envs!r}]
+        masks = [ur_py.visibility_env(gpu).set for gpu in ur_py.get_gpus()]
+        show([found, masks, "libze_" in open("/proc/self/maps").read()])
+    """
+    found, masks, has_driver = ask(script, prefix=prefix, timeout=600)
+    listed = really_listed(prefix, [*envs, *masks], has_tiles="max1550" in models)
+    assert listed == [*found, *([gpu] for gpu in found[0])]
+    assert len(found[0]) == sum({"uhd630": 0, "max1550": 2}.get(model, 1) for model in models)
+    assert not has_driver
+
+
+def test_level_zero_obeys_use_gpus_and_it_refuses_once_started(tmp_path):
+    script = """
+        used = ur_py.use_gpus(ur_py.get_gpus()[1])
+        listed = [query_info(device, PCI_ADDRESS) for device in get_devices("level_zero:*")]
+        show([[gpu.label, gpu.id] for gpu in used] + [listed, attempt(ur_py.use_gpus, used)])
+    """
+    used, listed, refusal = ask(script, prefix=intel_machine(tmp_path, "a770", "a770"))
+    assert (used, listed) == (["level_zero:0", "0000:28:00.0"], ["0000:28:00.0"])
+    assert "level_zero has already started" in refusal["message"]
