@@ -162,7 +162,11 @@ def test_cards_without_any_vendor_library(tmp_path):
     assert (radeon["architecture"], radeon["capability"]) == ("gfx1100", [11, 0])
     assert 23 << 30 < radeon["memory_total"] <= 24 << 30
     assert radeon["indices"] == {"hip": 0, "hsa": 0, "rocm_smi": 0, "linux": 1}
-    assert (arc["label"], arc["name"], arc["capability"]) == ("level_zero:0", "Intel Arc A770", None)
+    assert (arc["label"], arc["name"], arc["capability"]) == (
+        "level_zero:0",
+        "Intel Arc A770",
+        None,
+    )
 
 
 def test_backends_with_a_discrete_gpu_come_first(tmp_path):
@@ -233,7 +237,9 @@ show([[attempt(call, stranger) for call in (use_gpus, *calls)] for stranger in s
     assert all("replaced" in each["message"] for each in replaced)
 
 
-@pytest.mark.parametrize("cards", [(V100, V100, V100), (DISPLAY, A100, V100)], ids=["alike", "unlike"])
+@pytest.mark.parametrize(
+    "cards", [(V100, V100, V100), (DISPLAY, A100, V100)], ids=["alike", "unlike"]
+)
 def test_cuda_obeys_use_gpus_and_it_refuses_once_cuda_has_started(tmp_path, cards):
     script = f"""
 by_id = {{gpu.id: gpu for gpu in get_gpus()}}

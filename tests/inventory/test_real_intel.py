@@ -30,7 +30,9 @@ MACHINES = [
 
 def really_listed(prefix, envs, has_tiles):
     questions = json.dumps([["level_zero", env] for env in envs])
-    done = run([sys.executable, "-I", "-S", LISTERS, 1], prefix=prefix, input=questions, timeout=600)
+    done = run(
+        [sys.executable, "-I", "-S", LISTERS, 1], prefix=prefix, input=questions, timeout=600
+    )
     assert done.returncode == 0, done.stderr
     return [
         [f"{card}/{tile - 1}" if has_tiles and tile else card for card, tile in found]

@@ -86,7 +86,9 @@ def _level_zero(gpus: Sequence[KernelGpu], env: Mapping[str, str]) -> Outcome:
     composite = hierarchy(cards, env) == COMPOSITE
     roots: list[str] = []
     kept, sub_devices = {}, {}
-    for card, span in zip(cards, spans(cards), strict=True):
+    # However the mask counts them, an integrated GPU is listed last.
+    places = sorted(zip(cards, spans(cards), strict=True), key=lambda pair: pair[0].is_integrated)
+    for card, span in places:
         shown = []
         for position, tile in zip(span, tiles(card), strict=True):
             if reading and position not in keepers:
@@ -115,11 +117,7 @@ def _notes(
     notes = []
     if env.get(HIERARCHY) not in HIERARCHIES and len(set(map(is_max, cards))) > 1:
         notes.append(MIXED_DEFAULTS)
-    # Device::groupDevices keeps the order only of one discrete family before the integrated card.
-    shown = [card for card in cards if card.id in kept]
-    integrated = [card.is_integrated for card in shown]
-    models = {card.device_id for card in shown if not card.is_integrated}
-    if len(models) > 1 or integrated != sorted(integrated):
+    if len({card.device_id for card in cards if card.id in kept and not card.is_integrated}) > 1:
         notes.append(SEVERAL_MODELS)
     return tuple(notes)
 

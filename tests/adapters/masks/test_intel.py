@@ -61,7 +61,9 @@ def test_a_card_of_one_tile_takes_the_tile_form_only_under_composite():
 )
 def test_discrete_cards_count_first_unless_pci_order_is_asked_for(value, order):
     env = applied({}, {PCI_ORDER: value})
-    assert level_zero(DESKTOP, env).gpus == ids(DESKTOP, *order)
+    counted = [level_zero(DESKTOP, env | {MASK: number}).gpus[0] for number in "01"]
+    assert tuple(counted) == ids(DESKTOP, *order)
+    assert level_zero(DESKTOP, env).gpus == ids(DESKTOP, 1, 0)  # as drivers 22 and 26 list them
     assert bool(level_zero(DESKTOP, env).notes) == (value == "1")
     assert level_zero(DESKTOP, env | {MASK: "0"}).gpus == ids(DESKTOP, order[0])
 
