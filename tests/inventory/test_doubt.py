@@ -164,7 +164,7 @@ def test_without_a_runtime_the_kernels_list_stands_with_a_warning(tmp_path):
 FOOTPRINT = """
 import sys
 started = []
-sys.addaudithook(lambda event, _: event in ("os.fork", "subprocess.Popen") and started.append(event))
+sys.addaudithook(lambda event, _: event in ("os.fork", "subprocess.Popen") and started.append(1))
 {}
 libraries = [name for name in ("libcuda", "libnvidia-ml") if name in open("/proc/self/maps").read()]
 show([len(started), libraries])
@@ -254,7 +254,9 @@ def test_doubt_is_private_and_survives_a_pickle():
     assert (doubtful, repr(doubtful)) == (sure, repr(sure))
     assert doubt_of(pickle.loads(pickle.dumps(doubtful))) == "why"
     older = Outcome.__new__(Outcome)
-    older.__setstate__({name: value for name, value in sure.__getstate__().items() if name[0] != "_"})
+    older.__setstate__(
+        {name: value for name, value in sure.__getstate__().items() if name[0] != "_"}
+    )
     assert (doubt_of(older), pickle.loads(pickle.dumps(older))) == ("", sure)
 
 

@@ -21,6 +21,10 @@ def devices_to_ask(device: Device, key: DeviceInfo) -> Iterator[Device | Adapter
     for name in registry.SYSTEM_BACKENDS:
         if name == device.backend or not registry.serves(name, vendor):
             continue
+        # Where the management library reads the sensors, the kernel's files have none.
+        has_library = vendor in registry.VENDORS and registry.VENDORS[vendor].monitor
+        if name == registry.KERNEL_BACKEND and has_library and spec_of(key).volatile:
+            continue
         if key not in registry.resolve(registry.BACKENDS[name].adapter).device_table:
             continue
         units = units_of(origin, (device.backend, name))

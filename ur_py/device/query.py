@@ -19,6 +19,7 @@ from ur_py.device.objects import (
     handle_of,
     loader_of,
     origin_of,
+    own_value,
     parent_of,
     read_own,
 )
@@ -91,6 +92,11 @@ def _borrow(device: Device, key: DeviceInfo, other: Device) -> Found:
         located = type(error)(cause, device=device.label, key=key.name)
         raise with_kind(located, "borrowed") from error
     borrowed_from(device)[key] = other
+    if key is DeviceInfo.GLOBAL_MEM_FREE and own_value(device, DeviceInfo.IS_INTEGRATED_GPU):
+        # An API offers only a share of the host's memory, so more than that share may be free.
+        size = own_value(device, DeviceInfo.GLOBAL_MEM_SIZE)
+        if size and size < found.value:
+            return Found(size, f"its size, as {other.label} has more than that free", "borrowed")
     return Found(found.value, f"{other.label}: {found.source}", "borrowed")
 
 
@@ -106,6 +112,8 @@ def _physical_answer(device: Device, key: DeviceInfo, own: UrError) -> Found:
         try:
             return _borrow(device, key, other)
         except UrError as error:
+            if kind_of(error.__cause__)[0] == "asleep":
+                raise
             errors.append(error)
     for failure in errors:
         if isinstance(failure, AdapterError):
@@ -123,7 +131,9 @@ def _device_answer(device: Device, key: DeviceInfo) -> Found:
     try:
         found = own_answer(device, key)
     except UnsupportedInfoError as error:
-        if not (spec.physical and origin_of(device).looks_up_physical_keys):
+        # The next backend would wake a GPU that this one has left asleep.
+        is_asleep = kind_of(error)[0] == "asleep"
+        if is_asleep or not (spec.physical and origin_of(device).looks_up_physical_keys):
             raise
         found = _physical_answer(device, key, error)
     if not spec.volatile:

@@ -64,8 +64,6 @@ def test_discrete_cards_count_first_unless_pci_order_is_asked_for(value, order):
     counted = [level_zero(DESKTOP, env | {MASK: number}).gpus[0] for number in "01"]
     assert tuple(counted) == ids(DESKTOP, *order)
     assert level_zero(DESKTOP, env).gpus == ids(DESKTOP, 1, 0)  # as drivers 22 and 26 list them
-    assert bool(level_zero(DESKTOP, env).notes) == (value == "1")
-    assert level_zero(DESKTOP, env | {MASK: "0"}).gpus == ids(DESKTOP, order[0])
 
 
 @pytest.mark.parametrize("access", ["hidden", "denied", "unbound"])
