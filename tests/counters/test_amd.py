@@ -203,6 +203,17 @@ with EventSet({POWER}, device="hip:1") as events:
     assert found == [pytest.approx(100e6, rel=0.003), 120e6]
 
 
+@pytest.mark.parametrize("mask", ["0,1", "1"])
+def test_stat_counts_an_mi250xs_one_power_sensor_once(tmp_path, mask):
+    words = "stat", "-e", f"{POWER[0]},{BUSY}", "--json", "--", "true"
+    rig = on_amd(write_machine({"gpus": DIES}, tmp_path))
+    rows = json.loads(urinfo(*words, env={"HIP_VISIBLE_DEVICES": mask}, prefix=rig).stderr)[
+        "results"
+    ]
+    assert [row["gpu"] for row in rows if row["event"] == POWER[0]] == [DIES[0]["pci"]]
+    assert [row["gpu"] for row in rows if row["event"] == BUSY][-1] == DIES[1]["pci"]
+
+
 def test_a_second_die_whose_first_is_hidden_has_no_power_rather_than_0(tmp_path):
     script = f"show([attempt(once, [name])['error'] for name in {POWER}])"
     old_kernel = DIES[1] | {"hwmon": {"power1_average": 0}}
