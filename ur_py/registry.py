@@ -52,6 +52,8 @@ class Vendor(NamedTuple):
     link_reader: str | None = None
     # A Runtime, which tells whether this process has started the runtime.
     runtime_state: str = "ur_py.adapter.protocol:Runtime"
+    # Part of the file name of a library without which it cannot have.
+    runtime_library: str = ""
     # A Declared: how its APIs are known to differ, and what like nodes have in common.
     declared: str | None = None
     # A Meter, which reads one GPU's sensors and processes.
@@ -118,6 +120,7 @@ _VENDORS = (
         indirect_nodes=(_WSL, "/dev/nvgpu", "/dev/nvhost-gpu"),  # the last two are a Jetson's
         entry_node="/dev/nvidiactl",
         runtime_state="ur_adapters._nvidia.runtime:CudaRuntime",
+        runtime_library="libcuda.so",
         declared="ur_adapters._nvidia.declared:DECLARED",
         meter="ur_adapters.nvml.meter:NvmlMeter",
         other_variables=(
@@ -168,6 +171,7 @@ _VENDORS = (
         entry_node="/dev/kfd",
         link_reader="ur_adapters._amd.xgmi:read_links",
         runtime_state="ur_adapters._amd.runtime:HipRuntime",
+        runtime_library="libamdhip64",
         declared="ur_adapters._amd.declared:DECLARED",
         other_names=("rocm",),
         lister="ur_adapters.hip.lister:HipLister",
@@ -206,6 +210,7 @@ _VENDORS = (
         indirect_nodes=(_WSL,),
         entry_node="/dev/dri/renderD128",
         runtime_state="ur_adapters._intel.runtime:LevelZeroRuntime",
+        runtime_library="libze_",
         declared="ur_adapters._intel.declared:DECLARED",
         other_names=("xpu", "ze", "l0", "sycl", "oneapi"),
         lister="ur_adapters.level_zero.lister:LevelZeroLister",

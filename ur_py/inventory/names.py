@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ur_py import registry
-from ur_py.adapter.listed import ListedGpu
 from ur_py.device.lookup import (
     SEARCH_KEYS,
     DeviceLike,
@@ -23,6 +22,7 @@ from ur_py.info.ids import GpuId, Label
 from ur_py.inventory.drivers import DEFAULT_TIMEOUT
 from ur_py.inventory.inventory import Found, Inventory, require_list
 from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.listed import ListedGpu
 from ur_py.masks.rule import doubt_of
 from ur_py.registry import Vendor
 

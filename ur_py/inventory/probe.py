@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 from ur_py import registry
-from ur_py.adapter.listed import ListedGpu
 from ur_py.adapter.loader import Loader
 from ur_py.device.objects import Adapter, Device, failure_of, family, faults_of, own_value, roots
 from ur_py.device.origin import Origin
 from ur_py.device.query import answer
 from ur_py.device.units import identify
 from ur_py.info import AdapterError, DeviceInfo, DeviceType
+from ur_py.kernel.listed import ListedGpu
 from ur_py.registry import Vendor
 
 _FACTS = {

@@ -5,10 +5,10 @@ from typing import Any
 
 import attrs
 
-from ur_py.adapter.listed import ListedGpu
 from ur_py.info import PciAddress, Uuid
 from ur_py.info.ids import GpuId
 from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.listed import ListedGpu
 from ur_py.registry import Vendor
 
 # It stands in where a GPU is on no PCI bus. The host bridge has it, so no GPU or network card does.

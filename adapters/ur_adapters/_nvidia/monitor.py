@@ -7,9 +7,9 @@ from contextlib import suppress
 from ctypes import byref, c_char, c_int, c_uint, c_ulonglong, c_void_p
 from typing import Any
 
-from ur_py.adapter.listed import ListedGpu
 from ur_py.info import InvalidValueError, PciAddress, Uuid
 from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.listed import ListedGpu
 
 LIBRARY = "libnvidia-ml.so.1"
 TEXT_BYTES = 96  # NVML_DEVICE_NAME_V2_BUFFER_SIZE, and the same for a UUID
