@@ -17,7 +17,7 @@ from tests.rig import HERE, UNSHARE, _make_mount_points, _why_no_namespaces
 from tests.support.compiler import build_library
 from tests.support.oracles import need_path
 
-# "22" is Debian 12's, and lists a770, a380 and tgl. It has no zesInit.
+# "22" is Debian 12's, and lists the models of i915 but uhd630. It has no zesInit.
 # "26" is from Debian's moving suite, and lists every model but uhd630.
 DRIVER_26 = pytest.param("26", marks=pytest.mark.latest)
 INTEL_DRIVERS = ("22", DRIVER_26)

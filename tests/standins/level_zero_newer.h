@@ -1,5 +1,5 @@
 /* Debian's headers end at API 1.4. These are the later items that we use, declared by us.
- * tests/adapters/level_zero/test_headers.py can check the same items against newer real headers. */
+ * tests/adapters/level_zero/test_headers.py also checks our structs against newer real headers. */
 #pragma once
 #include <level_zero/ze_ddi.h>
 #include <level_zero/zes_ddi.h>

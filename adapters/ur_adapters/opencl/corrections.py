@@ -62,6 +62,14 @@ def is_integrated_gpu(device: Device) -> object:
     return device.is_gpu and has_unified_memory(device)
 
 
+def has_images(device: Device) -> object:
+    """AMD's driver also says yes where ROCm has images turned off, and every limit is 0."""
+    claimed = device.get("CL_DEVICE_IMAGE_SUPPORT")
+    if claimed and _is_amd_gpu(device) and device.find("CL_DEVICE_IMAGE2D_MAX_WIDTH") == 0:
+        return Sourced(False, "CL_DEVICE_IMAGE2D_MAX_WIDTH")
+    return claimed
+
+
 def double_width(device: Device, name: str) -> object:
     """OpenCL requires 0 of a device without doubles. Intel's driver before 22.49 gives 1."""
     width = device.get(name)

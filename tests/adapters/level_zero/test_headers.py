@@ -1,34 +1,37 @@
 """The C compiler judges each struct and constant of `level_zero` and `sysman`.
 
-Debian's headers end at API 1.4, so later items meet only tests/standins/level_zero_newer.h.
-UR_PY_TEST_ZE_INCLUDE may name a folder whose `level_zero/` has newer real headers, and
-compute-runtime's ze_intel_gpu.h beside them. Those then replace ours.
+Debian 12's headers end at API 1.4, so there later items meet tests/standins/level_zero_newer.h.
+Driver 26 comes with the real headers of all of them.
 """
 
-import os
 import re
 
 import pytest
 
+from tests.rig.intel import INTEL_DRIVERS, intel_root
 from tests.standins.level_zero import HEADERS
 from tests.support.compiler import STANDINS, assert_matches_header, struct_layout
 from tests.support.oracles import need_path
-from ur_adapters._intel import ze_loader, ze_types
+from ur_adapters._intel import products, ze_loader, ze_types
 from ur_adapters.level_zero import structs as core
 from ur_adapters.level_zero.derived import ARCHITECTURES
 from ur_adapters.sysman import structs as sysman
 
 
-def check(ours):
-    need_path(HEADERS)
-    newer = os.environ.get("UR_PY_TEST_ZE_INCLUDE")
-    flags = [f"-I{folder}" for folder in (newer, STANDINS) if folder]
-    headers = ["string.h", "level_zero_newer.h", "level_zero/loader/ze_loader.h"]
-    assert_matches_header(headers, ours, *flags, compiler="c++")
+@pytest.fixture(params=INTEL_DRIVERS)
+def check(request):
+    if request.param == "22":
+        need_path(HEADERS)
+        headers, folder = ["level_zero_newer.h"], STANDINS
+    else:
+        headers = ["level_zero/zes_api.h", "level_zero/ze_intel_gpu.h"]
+        folder = intel_root(request.param) / "usr/include"
+    headers = ["string.h", *headers, "level_zero/loader/ze_loader.h"]
+    return lambda ours: assert_matches_header(headers, ours, f"-I{folder}", compiler="c++")
 
 
 @pytest.mark.parametrize("module", [ze_types, core, sysman], ids=["shared", "core", "sysman"])
-def test_structs_and_constants(module):
+def test_structs_and_constants(module, check):
     ours = {}
     for name, value in vars(module).items():
         if isinstance(value, type) and value.__base__ is ze_types.Struct:
@@ -41,7 +44,7 @@ def test_structs_and_constants(module):
     check(ours)
 
 
-def test_result_codes_and_the_address_that_sysman_shares():
+def test_result_codes_and_the_address_that_sysman_shares(check):
     codes = {name: code for code, name in (ze_loader.NO_ANSWER | ze_loader.FAILURES).items()}
     check(codes | struct_layout("zes_pci_address_t", ze_types.BusAddress))
 
@@ -52,3 +55,4 @@ def test_architecture_names_are_sycls():
     # Each number holds the IP version, 8 bits up.
     theirs = {(int(n, 16) >> 30, int(n, 16) >> 22 & 0xFF): name for name, n in found}
     assert ARCHITECTURES.items() <= theirs.items()
+    assert set(products.ARCHITECTURES.values()) <= set(ARCHITECTURES.values())

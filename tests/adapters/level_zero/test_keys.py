@@ -61,6 +61,15 @@ def test_what_a_driver_leaves_out_or_makes_up_is_no_answer():
     assert plain["MAX_WORK_GROUPS"][0] == 2**64 - 1
 
 
+def test_before_23_05_a_uuid_that_ends_in_1_is_a_tile_only_on_a_card_of_two():
+    """Those drivers run the Data Center Max only on Intel's own i915, which the rig lacks."""
+    ends_in_1 = TWO_CARDS[0]["uuid"][:15] + b"\1"
+    cards = [TWO_CARDS[0], {"address": "0000:3a:00.0", "uuid": ends_in_1, "device_id": 0x0BDA}]
+    env = environment(cards, version=0x01030000 + 24595) | {"ZE_AFFINITY_MASK": "0,2"}
+    tile, max_1100 = ask(ANSWERS, env)
+    assert (tile["PARTITION_INDEX"][0], max_1100["PARTITION_INDEX"]) == (0, UNSUPPORTED)
+
+
 def test_native_info_has_the_headers_names_and_leaves_out_what_is_unfilled():
     script = 'show(native_info(get_device("level_zero:0")))'
     new, old = (ask(script, environment([CARD], old=old)) for old in (False, True))

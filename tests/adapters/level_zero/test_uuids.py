@@ -1,6 +1,6 @@
 import pytest
 
-from ur_adapters._intel.uuids import tile_of, vendor_text
+from ur_adapters._intel.uuids import is_made_from_index, tile_of, vendor_text
 from ur_py import Uuid
 
 
@@ -20,6 +20,19 @@ from ur_py import Uuid
 )
 def test_only_intels_two_layouts_name_a_tile(digits, tile):
     assert tile_of(bytes.fromhex(digits)) == tile_of(Uuid.parse(digits)) == tile
+
+
+@pytest.mark.parametrize(
+    ("digits", "expected"),
+    [
+        ("86800000a05600000000000000000000", True),  # OpenCL in driver 22.43
+        ("86800000d50b00000500000000000000", True),
+        ("8680a056080000001800000000000000", False),
+        ("00001800000000000000000000000001", False),
+    ],
+)
+def test_a_uuid_made_from_the_index(digits, expected):
+    assert is_made_from_index(bytes.fromhex(digits)) == expected
 
 
 def test_xpu_smi_prints_the_last_byte_first():

@@ -84,6 +84,46 @@ show([
     assert own["sysman:1.1"] == [1600, None, None]
 
 
+def test_the_volatile_keys():
+    readings = {"busy_0": 20, "busy_1": 60, "temperature_1": 55, "clock_1": 1100}
+    cards = [
+        TWO_CARDS[0] | readings | {"watts": 300, "watts_0": 140, "power_limit": 450000},
+        TWO_CARDS[1] | {"energy": 7_000_900, "temperature": 0},
+    ]
+    script = f"""{HELPERS}
+keys = "UTILIZATION GLOBAL_MEM_USED POWER_USAGE CURRENT_POWER_LIMIT TEMPERATURE".split()
+show([table("sysman", *keys, "CURRENT_CLOCK_FREQUENCY"), table("sysman", "ENERGY")["sysman:0"]])"""
+    found, energy = ask(script, environment(cards))
+    assert found["sysman:1"] == [40, 107 * GIB, 300000, 450000, 55, 1000]
+    assert found["sysman:1.0"] == [20, 54 * GIB, 140000, 450000, 40, 900]
+    assert found["sysman:0"] == [0, 87 * GIB, None, None, None, 900]
+    assert energy == [7000]
+
+
+def test_xe_links_are_the_working_ports_whose_far_end_is_a_card():
+    third, fourth = "0002:18:00.0", "0003:18:00.0"
+    # Card 0 has two links to card 1, a failed one to card 2, one to no card here, and one off.
+    cards = [
+        TWO_CARDS[0] | {"ports": "hdfho", "peers": "11291"},
+        TWO_CARDS[1] | {"ports": "hdh", "peers": "002", "port_bits": 212_500_000_000},
+        {"address": third, "uuid": b"c" * 16, "ports": "ooh", "peers": "111", "port_bits": -1},
+        {"address": fourth, "uuid": b"d" * 16, "result_fabric_ports": UNSUPPORTED_FEATURE},
+    ]
+    script = """
+    import attrs
+    from ur_py.device.query import links_of
+    devices = [*get_devices("sysman:*")[::-1], get_device("sysman:3.0")]
+    show([[attrs.astuple(link, recurse=False) for link in links_of(each)] for each in devices])
+    """
+    assert ask(script, environment(cards)) == [
+        [["xelink", FIRST, SECOND, 2, 53125]],
+        [["xelink", SECOND, FIRST, 2, 53125], ["xelink", SECOND, third, 1, 26562]],
+        [["xelink", third, SECOND, 1, None]],
+        [],
+        [],
+    ]
+
+
 def test_free_memory_is_read_each_time_and_is_no_native_attribute():
     script = """
     import os
