@@ -50,7 +50,7 @@ def joined_unit(units: Units, device: Device) -> Unit:
 
 
 def _predicted_cause(target: Adapter, unit: Unit) -> str | None:
-    from ur_py.masks.prediction import predict_outcomes
+    from ur_py.masks.rule import predict_outcomes
 
     try:
         predicted = predict_outcomes(origin_of(target).machine(), loader_of(target).env)

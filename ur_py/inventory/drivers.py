@@ -13,8 +13,7 @@ from ur_py.kernel.gpus import KernelGpu, with_tiles
 from ur_py.kernel.listed import ListedGpu, Monitor
 from ur_py.kernel.pci import PciFunction
 from ur_py.kernel.sysroot import Sysroot, raise_if_exhausted
-from ur_py.masks.prediction import predict_vendor
-from ur_py.masks.rule import Outcome, doubt_of, rule_of, with_doubt
+from ur_py.masks.rule import Outcome, doubt_of, predict_vendor, rule_of, with_doubt
 from ur_py.registry import Vendor
 
 if TYPE_CHECKING:

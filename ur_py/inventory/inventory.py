@@ -13,17 +13,16 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ur_py import registry
 from ur_py.info.errors import AdapterError
-from ur_py.info.ids import GpuId, Label
 from ur_py.kernel.gpus import KernelGpu, with_tiles
 from ur_py.kernel.machine import Machine
-from ur_py.masks.prediction import predict_outcomes, predict_vendor
-from ur_py.masks.rule import MaskStyle, Outcome, doubt_of
+from ur_py.masks.rule import MaskStyle, Outcome, doubt_of, predict_outcomes, predict_vendor
 from ur_py.registry import Vendor
 
 if TYPE_CHECKING:
     from ur_py.device.objects import Device
     from ur_py.device.origin import Origin
     from ur_py.info import Uuid
+    from ur_py.info.ids import GpuId, Label
     from ur_py.inventory.drivers import Drivers
     from ur_py.masks.exposure import Exposer, Visibility
 
@@ -158,22 +157,27 @@ class Inventory:
         return predict_outcomes(self.machine, self.env)
 
     @cached_property
-    def kernel_records(self) -> dict[GpuId, KernelGpu]:
-        """The kernel's GPUs. Each tile has a copy of its card's record."""
-        return {GpuId(gpu.address, gpu.partition): gpu for gpu in with_tiles(self.machine.gpus)}
+    def kernel_records(self) -> "dict[GpuId, KernelGpu]":
+        """`records_by_id`, with typed ids. A rank that starts needs only their text."""
+        from ur_py.info.ids import GpuId
+
+        return {GpuId(gpu.address, gpu.partition): gpu for gpu in self.records_by_id.values()}
 
     @cached_property
     def records_by_id(self) -> dict[str, KernelGpu]:
-        return {record.id: record for record in self.kernel_records.values()}
+        """The kernel's GPUs. Each tile has a copy of its card's record."""
+        return {record.id: record for record in with_tiles(self.machine.gpus)}
 
     @cached_property
-    def _ids(self) -> dict[str, GpuId]:
+    def _ids(self) -> "dict[str, GpuId]":
         """The GPU ids that an `Outcome` may name, by their text. It is faster than parsing them."""
         ids = {each for gpu_id in self.kernel_records for each in (gpu_id, gpu_id.card)}
         return {str(gpu_id): gpu_id for gpu_id in ids}
 
-    def predicted_labels(self, backend: str) -> dict[Label, GpuId]:
+    def predicted_labels(self, backend: str) -> "dict[Label, GpuId]":
         """The labels that the backend would give, also to sub-devices. Empty if it is unknown."""
+        from ur_py.info.ids import Label
+
         outcome = self.prediction.get(backend, Outcome("unknown"))
         labels = {}
         for index, root in enumerate(outcome.gpus):

@@ -16,8 +16,7 @@ from ur_py.inventory.inventory import Found, Inventory, found_in, require_list
 from ur_py.inventory.records import NO_ADDRESS, record_of
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.sysroot import Sysroot
-from ur_py.masks.prediction import checked_environment
-from ur_py.masks.rule import doubt_of
+from ur_py.masks.rule import checked_environment, doubt_of
 from ur_py.registry import Vendor
 
 if TYPE_CHECKING:

@@ -15,8 +15,7 @@ from ur_py.inventory.inventory import Inventory
 from ur_py.inventory.names import find_record
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.exposure import Visibility, check_mask_style
-from ur_py.masks.prediction import checked_environment, predict_outcomes
-from ur_py.masks.rule import MaskStyle, Outcome
+from ur_py.masks.rule import MaskStyle, Outcome, checked_environment, predict_outcomes
 from ur_py.masks.text import setting
 
 

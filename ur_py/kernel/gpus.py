@@ -12,7 +12,6 @@ from ur_py import registry
 from ur_py.info import InvalidValueError, PciAddress, Uuid
 from ur_py.info.cpulist import CpuSet
 from ur_py.info.errors import quoted
-from ur_py.info.ids import GpuId
 from ur_py.kernel.pci import PciFunction, gpu_candidates
 from ur_py.kernel.sysroot import Sysroot, raise_if_exhausted
 
@@ -57,7 +56,8 @@ class KernelGpu:
 
     @property
     def id(self) -> str:
-        return str(GpuId(self.address, self.partition))
+        """The text of its `GpuId`."""
+        return str(self.address) if self.partition is None else f"{self.address}/{self.partition}"
 
     @property
     def is_integrated(self) -> bool:
@@ -65,7 +65,7 @@ class KernelGpu:
 
     @property
     def tile_ids(self) -> tuple[str, ...]:
-        return tuple(str(GpuId(self.address, tile)) for tile in self.sub_partitions)
+        return tuple(f"{self.address}/{tile}" for tile in self.sub_partitions)
 
 
 def with_tiles(gpus: Iterable[KernelGpu]) -> list[KernelGpu]:

@@ -6,7 +6,8 @@ KFD's nodes that this process may open -> ROCR_VISIBLE_DEVICES          = hsa
 KFD's readable nodes in PCI order, whatever the masks                   = rocm_smi
 """
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 from ur_adapters._amd.mask_parsers import (
     CUDA,
@@ -20,9 +21,10 @@ from ur_adapters._amd.mask_parsers import (
     read_rocr,
     refusal,
 )
+from ur_py.info.errors import AdapterError, DeviceNotFoundError
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.rule import Expose, Finding, MaskStyle, Outcome, with_doubt
-from ur_py.masks.text import UNMASKED, Reading, access_cause, without_gpus
+from ur_py.masks.text import UNMASKED, Reading, access_cause, require_open, without_gpus
 
 CLR_VARIABLES = {"hip": (HIP, CUDA), "amd_opencl": (OPENCL,)}
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
@@ -53,8 +55,6 @@ class AmdRule:
     def exposer(
         self, gpus: Sequence[KernelGpu], env: Mapping[str, str], style: MaskStyle
     ) -> Expose:
-        from ur_adapters._amd.mask_exposure import AmdExposer
-
         return AmdExposer(gpus, env, style)
 
 
@@ -137,6 +137,62 @@ def _rocm_smi(gpus: Sequence[KernelGpu]) -> Outcome:
     if not kept:
         return without_gpus(gpus, hidden, "AMD")
     return Outcome("listed", tuple(kept), "", kept, hidden)
+
+
+class AmdExposer:
+    """Writes the variables that show exactly some GPUs, at a cost that grows only with those.
+
+    In the style "uuid", ROCR_VISIBLE_DEVICES does all the choosing: HSA, HIP and OpenCL then agree
+    on every index, and it took UUIDs before HIP did. In the style "index", HIP_VISIBLE_DEVICES
+    does, as frameworks read that one. It confines only HIP.
+    """
+
+    def __init__(self, gpus: Sequence[KernelGpu], env: Mapping[str, str], style: MaskStyle) -> None:
+        self._env = env
+        self._variable = ROCR if style == "uuid" else HIP
+        nodes = kfd_order(gpus)
+        self._refusal = refusal(nodes)
+        owners = Counter(gpu.vendor_uuid for gpu in nodes if style == "uuid")
+        self._tokens = {
+            gpu: (owners[gpu.vendor_uuid] == 1 and gpu.vendor_uuid) or str(number)
+            for number, gpu in enumerate(nodes)
+        }
+        self._named: dict[str, list[KernelGpu]] = {}
+        for gpu in gpus:
+            for name in {gpu.id, str(gpu.address)}:
+                self._named.setdefault(name, []).append(gpu)
+
+    def __call__(
+        self, chosen: Iterable[str], decided: Mapping[str, str | None]
+    ) -> tuple[dict[str, str | None], list[str]]:
+        wanted, warnings = self._expand(chosen)
+        if wanted and self._refusal:
+            raise AdapterError(self._refusal)
+        values: dict[str, str | None] = dict.fromkeys((ROCR, HIP, OPENCL))
+        if wanted and decided.get(CUDA, self._env.get(CUDA)) is not None:
+            values[HIP] = ",".join(map(str, range(len(wanted))))  # or it would take NVIDIA's mask
+        values[self._variable] = ",".join(self._tokens[gpu] for gpu in wanted)
+        return values, warnings
+
+    def _expand(self, chosen: Iterable[str]) -> tuple[list[KernelGpu], list[str]]:
+        """The records behind the ids, each once. A partitioned card stands for its partitions."""
+        wanted, warnings = [], []
+        for name in chosen:
+            if name not in self._named:
+                raise DeviceNotFoundError("the kernel shows no such AMD GPU", device=name)
+            named = self._named[name]
+            # A container may have been granted only some of a card's partitions.
+            granted = [gpu for gpu in named if gpu.access != "hidden"] or named
+            if len(granted) < len(named):
+                count = f"{len(granted)} of its {len(named)}"
+                warnings.append(f"{name}: this process may open only {count} partitions")
+            for gpu in granted:
+                require_open(gpu)
+                if gpu not in self._tokens:
+                    cause = "no mask can show it: KFD has no node for it"
+                    raise DeviceNotFoundError(cause, device=name)
+            wanted += granted
+        return list(dict.fromkeys(wanted)), warnings
 
 
 RULE = AmdRule()
