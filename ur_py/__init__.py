@@ -25,6 +25,8 @@ _MODULES = {
     "ur_py.monitor.measure": ["measure_gpus", "GpuMeasurement", "GpuUsage"],
     "ur_py.inventory.listing": ["get_gpus"],
     "ur_py.inventory.use": ["use_gpus"],
+    "ur_py.inventory.pick": ["pick_gpus"],
+    "ur_py.inventory.reservations": ["release_gpus"],
     "ur_py.placement": ["RankPlan", "plan_ranks"],
     "ur_py.masks.exposure": ["Visibility"],
     "ur_py.masks.rule": ["Outcome"],
@@ -74,7 +76,9 @@ if TYPE_CHECKING:
     from ur_py.inventory.gpu import Gpu
     from ur_py.inventory.links import GpuLink
     from ur_py.inventory.listing import get_gpus
+    from ur_py.inventory.pick import pick_gpus
     from ur_py.inventory.processes import GpuProcess
+    from ur_py.inventory.reservations import release_gpus
     from ur_py.inventory.status import GpuStatus
     from ur_py.inventory.use import use_gpus
     from ur_py.inventory.visibility import predict, visibility_env
@@ -159,10 +163,12 @@ __all__ = [
     "load_snapshot",
     "measure_gpus",
     "native_info",
+    "pick_gpus",
     "plan_ranks",
     "predict",
     "query_all",
     "query_info",
+    "release_gpus",
     "same_gpu",
     "sub_devices",
     "take_snapshot",

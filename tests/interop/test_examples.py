@@ -5,6 +5,7 @@ import sys
 
 from tests.machines.tree import write_machine
 from tests.rig import on_amd
+from tests.rig.intel import intel_machine
 from tests.support.hosts import intel_host, nvidia_gpus, nvidia_host
 from tests.support.oracles import PROJECT, need_module
 from tests.support.run import run
@@ -63,3 +64,44 @@ def test_hip_devices_get_their_smi_index(tmp_path):
     done = example("hip_to_smi", env={"HIP_VISIBLE_DEVICES": "3,0"}, prefix=on_amd(tmp_path))
     # In PCI order the buses are 03, 43, 83 and c1.
     assert done.stdout == "HIP 0 is SMI 1 at 0000:43:00.0\nHIP 1 is SMI 3 at 0000:c1:00.0\n"
+
+
+LAYER = """
+import os, runpy, subprocess, sys
+layer = runpy.run_path(sys.argv[1])["Accelerators"]()
+print(layer.count(), layer.names()[0], layer.physical_indices(), layer.is_fully_connected())
+command = [sys.executable, "-m", "ur_py", "--select", sys.argv[2], "--prop", "pci_address"]
+sys.stdout.flush()
+subprocess.run(command, env=layer.worker_environment(0))
+"""
+
+
+def through_the_layer(backend, env, **options):
+    """What the layer says, and the address of the GPU that a worker's runtime then lists."""
+    path = PROJECT / "examples/accelerator.py"
+    done = run([sys.executable, "-c", LAYER, path, f"{backend}:*"], env, **options)
+    assert done.returncode == 0, done.stderr
+    said, listed = done.stdout.splitlines()
+    return said, listed.split()[-1]
+
+
+def test_the_accelerator_layer_on_nvidia(tmp_path):
+    env = nvidia_host(tmp_path, nvidia_gpus({}, *[{"nvlinks": ["switch"] * 2}] * 2))
+    found = through_the_layer("cuda", env | {"CUDA_VISIBLE_DEVICES": "2,1"})
+    assert found == ("2 NVIDIA H200 [2, 1] True", "0001:c1:00.0")
+    assert example("accelerator", env=env).stdout.endswith("[0, 1, 2] False\n")
+
+
+def test_the_accelerator_layer_on_amd(tmp_path):
+    need_module("rocm.bindings")
+    addresses = ["0000:43:00.0", "0000:03:00.0", "0000:c1:00.0"]
+    gpus = [{"pci": a, "unique_id": f"a{n}", "model": "MI300X"} for n, a in enumerate(addresses)]
+    prefix = on_amd(write_machine({"gpus": gpus, "xgmi": [addresses[1:]]}, tmp_path))
+    found = through_the_layer("hip", {"ROCR_VISIBLE_DEVICES": "1,2"}, prefix=prefix)
+    assert found == ("2 MI300X [1, 2] True", "0000:03:00.0")
+
+
+def test_the_accelerator_layer_on_intel(tmp_path):
+    prefix = intel_machine(tmp_path, "a770", "a770", "a770", driver="22")
+    said, address = through_the_layer("level_zero", {"ZE_AFFINITY_MASK": "1,2"}, prefix=prefix)
+    assert said.startswith("2 ") and said.endswith(" [1, 2] False") and address == "0000:28:00.0"

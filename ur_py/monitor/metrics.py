@@ -1,0 +1,105 @@
+"""A sample as Prometheus metrics. No pid, user or command line goes into them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from prometheus_client import Metric
+
+from ur_py.monitor.samples import GpuSample, Sample
+
+_PREFIX = "ur_gpu_"
+
+
+class _Reading(NamedTuple):
+    field: str  # of GpuStatus
+    name: str
+    help: str
+    convert: Callable[[Any], float] = float
+
+
+_READINGS = (
+    _Reading("utilization", "utilization_ratio", "Share of time at work.", lambda p: p / 100),
+    _Reading("memory_used", "memory_used_bytes", "Memory in use."),
+    _Reading("memory_free", "memory_free_bytes", "Free memory."),
+    _Reading("power_w", "power_watts", "Power draw."),
+    _Reading("power_limit_w", "power_limit_watts", "The power limit in force."),
+    _Reading("energy_j", "energy_joules_total", "Energy used since the driver was loaded."),
+    _Reading("temperature_c", "temperature_celsius", "Temperature of the chip."),
+    _Reading("clock_mhz", "clock_hertz", "Clock of the compute units.", lambda mhz: mhz * 1e6),
+)
+_HELP = {
+    "up": "1 if the GPU and its driver answer, else 0.",
+    "info": "Always 1. Its labels name the GPU, and give its index in each backend.",
+    "memory_total_bytes": "Size of the memory.",
+    **{reading.name: reading.help for reading in _READINGS},
+    "throttled": "1 if the clock is being held down for this reason, else 0.",
+    "uncorrected_errors_total": "Uncorrected memory errors since the driver was loaded.",
+    "job_memory_bytes": "Memory that the processes of a Slurm job use.",
+}
+
+
+def _label(value: object) -> str:
+    """Printable ASCII. The library itself escapes quotes, backslashes and newlines."""
+    text = str(value)
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(c if " " <= c <= "~" or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def _identity(each: GpuSample) -> dict[str, str]:
+    gpu = each.gpu
+    labels = {
+        "card": each.card,
+        "vendor": gpu.vendor,
+        "name": gpu.name,
+        "uuid": gpu.uuid,
+        "vendor_uuid": gpu.vendor_uuid,
+        **{f"index_{backend}": index for backend, index in gpu.indices.items()},
+    }
+    return {name: _label(value) for name, value in labels.items() if value is not None}
+
+
+def _series(each: GpuSample) -> Iterator[tuple[str, str, dict[str, str], float]]:
+    """For each: the metric, the id of the GPU or card that it is about, more labels, the value."""
+    own, status = each.gpu.id, each.status
+    yield "up", own, {}, not each.problem
+    yield "info", own, _identity(each), 1
+    if each.gpu.memory_total is not None:
+        yield "memory_total_bytes", own, {}, each.gpu.memory_total
+    for reading in _READINGS:
+        if (value := getattr(status, reading.field)) is not None:
+            yield reading.name, status.shared.get(reading.field, own), {}, reading.convert(value)
+    if (throttle := status.throttle) is not None:
+        for name, reason in type(throttle).__members__.items():
+            owner = status.shared.get("throttle", own)
+            yield "throttled", owner, {"reason": name.lower()}, reason in throttle
+    if each.uncorrected_errors is not None:
+        yield "uncorrected_errors_total", each.card, {}, each.uncorrected_errors
+    by_job: dict[str, int] = {}
+    for process in each.processes or ():
+        if process.job is not None and process.memory is not None:
+            by_job[process.job] = by_job.get(process.job, 0) + process.memory
+    for job, memory in by_job.items():
+        yield "job_memory_bytes", own, {"slurm_job": _label(job)}, memory
+
+
+class Collector:
+    """What prometheus-client exposes. `read` is called once for each scrape."""
+
+    def __init__(self, read: Callable[[], Sample]) -> None:
+        self._read = read
+
+    def collect(self) -> list[Metric]:
+        metrics = {}
+        for name, text in _HELP.items():
+            stem = name.removesuffix("_total")
+            metrics[name] = Metric(_PREFIX + stem, text, "gauge" if stem == name else "counter")
+        seen = set()
+        for each in self._read().gpus:
+            for name, owner, labels, value in _series(each):
+                # The GPUs that share a sensor all report it, and it is one series.
+                if (series := (name, owner, *labels.values())) not in seen:
+                    seen.add(series)
+                    labels["gpu"] = _label(owner)
+                    metrics[name].add_sample(_PREFIX + name, labels, float(value))
+        return [metric for metric in metrics.values() if metric.samples]
