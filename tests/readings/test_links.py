@@ -1,8 +1,11 @@
 """`Gpu.link_to`. The PCI kinds are nvidia-smi's PIX and PXB, PHB, NODE and SYS."""
 
+import pytest
+
 from tests.machines.tree import write_machine
 from tests.readings.hosts import kernel_host, on
-from tests.support.hosts import ADDRESSES, nvidia_gpus, nvidia_host, uuid_of
+from tests.support.hosts import ADDRESSES, intel_host, nvidia_gpus, nvidia_host, uuid_of
+from tests.support.oracles import has_nvidia_gpu
 
 FROM_FIRST = """
     gpus.sort(key=lambda gpu: gpu.id)
@@ -81,3 +84,32 @@ def test_a_lost_gpu_or_a_name_is_an_error_and_no_pci_link(tmp_path):
     """
     lost, name = on(nvidia_host(tmp_path, nvidia_gpus({}, {})), script)
     assert "lost" in lost and "expected a Gpu" in name
+
+
+def test_a_card_whose_links_are_unreadable_costs_only_its_own_pairs(tmp_path):
+    env = nvidia_host(tmp_path, nvidia_gpus({}, {"error_nvlink_state": 999}, {}))
+    failed, found = on(env, "show([plain(attempt(gpus[0].link_to, gpu)) for gpu in gpus[1:]])")
+    assert "999" in failed["message"] and found["kind"] == "numa_node"
+
+
+def test_xe_link_is_read_in_a_child(tmp_path):
+    """Two ports of 212.5 Gbit/s work, and a third has failed."""
+    env = intel_host(tmp_path) | {"ZE_FLAT_DEVICE_HIERARCHY": "FLAT"}
+    for card, peer in ("01", "10"):
+        env |= {f"STANDIN_ZE_{card}_PORTS": "hhf", f"STANDIN_ZE_{card}_PEERS": peer * 3}
+    script = FROM_FIRST + """    assert "libze" not in open("/proc/self/maps").read()"""
+    assert on(env, script) == [["same_card", True, None], *[["xelink", True, 53_125_000_000]] * 2]
+
+
+@pytest.mark.parametrize(("vendor", "backend"), [("intel", "sysman"), ("nvidia", "nvml")])
+def test_without_the_library_the_pci_tree_answers_with_a_warning(tmp_path, vendor, backend):
+    if vendor == "nvidia" and has_nvidia_gpu():
+        pytest.skip("needs a machine without NVML")
+    cards = ({"vendor": vendor, "uuid": uuid_of(number)} for number in range(2))
+    script = """
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            show([gpus[0].link_to(gpus[1]).kind, *(str(each.message) for each in caught)])
+    """
+    kind, warning = on(kernel_host(tmp_path, *cards), script)
+    assert kind == "numa_node" and warning.startswith(f"{backend}'s links are not shown")

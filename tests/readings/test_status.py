@@ -9,8 +9,9 @@ from tests.machines.files import Tree
 from tests.readings.hosts import GIB, KFD_PROCESSES, add_kfd_process, kernel_host, on
 from tests.rig import on_amd
 from tests.rig.intel import intel_machine
-from tests.support.hosts import nvidia_gpus, nvidia_host, uuid_of
-from tests.support.run import urinfo
+from tests.standins import cuda, nvml
+from tests.support.hosts import nvidia_gpus, nvidia_host, uuid_of, uuid_text
+from tests.support.run import merge, urinfo
 from ur_py import ThrottleReason
 from ur_py.inventory.status import FIELDS
 
@@ -360,3 +361,37 @@ def test_a_snapshot_gives_the_status_and_links_that_the_machine_gave(tmp_path):
     for env in hosts:
         (tmp_path / "saved.json").write_text(urinfo("--json", env=env).stdout)
         assert on({"UR_PY_SNAPSHOT": tmp_path / "saved.json"}, script) == on(env, script)
+
+
+@pytest.mark.parametrize(
+    "no_address", [{"error_address": NOT_SUPPORTED}, {"raw_address": b"\0"}, {}]
+)
+def test_a_jetson_has_a_uuid_no_address_and_the_hosts_memory(tmp_path, no_address):
+    """NVIDIA/nvbandwidth#55"""
+    orin = {"address": "0000:00:00.0", "uuid": uuid_of(0), "name": "Orin (nvgpu)"}
+    orin |= {"capability": (8, 7), "integrated": 1, "device_id": 0}
+    in_nvml = {"raw_uuid": f"{uuid_text(0)}\0".encode(), "error_memory": NOT_SUPPORTED}
+    drivers = cuda.environment([orin]), nvml.environment([orin | in_nvml | no_address])
+    env = merge(kernel_host(tmp_path), *drivers)
+    Tree(tmp_path).folder("dev/nvgpu")
+    script = """
+        device = get_device("nvml:0")
+        show([statuses(), same_gpu(device, "cuda:0"), attempt(query_info, device, PCI_ADDRESS)])
+    """
+    (status,), is_same, address = on(env, script)
+    assert (status["memory_free"], status["power_w"], is_same) == (6 * GIB, 70, True)
+    assert address["error"] == "UnsupportedInfoError"
+
+
+def test_a_listing_of_intels_rates_waits_once(tmp_path):
+    files = {"hwmon/hwmon0/energy1_input": 5, "drm/card0/gt/gt0/rc6_residency_ms": 5}
+    env = kernel_host(tmp_path, *[{"vendor": "intel", "model": "a770", "files": files}] * 3)
+    script = f"""
+def meanwhile():
+    pass
+{ONE_SECOND_WINDOWS}
+for gpu in get_devices("linux:*"):
+    query_all(gpu)
+show(len(sleeps))
+"""
+    assert on(env, script) == 1

@@ -1,20 +1,21 @@
 """How GPUs are connected: by direct links, which the kernel and the adapters know, or by PCI."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
 from ur_py.adapter.meter import Meter
 from ur_py.adapter.protocol import AbsentError
-from ur_py.device.objects import Adapter, failure_of, roots
+from ur_py.device.objects import Adapter, failure_of, own_value, roots
 from ur_py.device.origin import Origin, default_origin
 from ur_py.device.query import links_of
 from ur_py.info import (
     AdapterError,
     AdapterWarning,
+    DeviceInfo,
     DeviceNotFoundError,
     InvalidValueError,
     PciAddress,
@@ -23,8 +24,9 @@ from ur_py.info import (
 from ur_py.inventory.gpu import Gpu
 from ur_py.inventory.meters import meter_class, require_gpu
 from ur_py.inventory.status import find_meters
+from ur_py.kernel.machine import Machine
 from ur_py.kernel.sysroot import Sysroot
-from ur_py.kernel.wiring import CardLink, PciDevice
+from ur_py.kernel.wiring import CardLink
 
 if TYPE_CHECKING:
     from ur_py.inventory.inventory import Inventory
@@ -52,9 +54,15 @@ class GpuLink:
     bandwidth: int | None = None
 
 
-def _reported(adapters: Iterable[Adapter]) -> list[CardLink]:
+class Reported(NamedTuple):
+    links: Sequence[CardLink] = ()
+    # By address, why a card's links could not be read.
+    failures: Mapping[str, str] = {}
+
+
+def _reported(adapters: Iterable[Adapter]) -> Reported:
     """Each link once, although an adapter reports it from both ends."""
-    reported = {}
+    reported, failures = {}, {}
     for adapter in adapters:
         for device in roots(adapter):
             try:
@@ -62,25 +70,28 @@ def _reported(adapters: Iterable[Adapter]) -> list[CardLink]:
             except AdapterError as error:
                 if isinstance(error.__cause__, InvalidValueError):  # a damaged snapshot
                     raise error.__cause__ from None
-                continue  # the GPU's entry says what is wrong with it
+                failures[str(own_value(device, DeviceInfo.PCI_ADDRESS))] = error.cause
+                continue
             for link in links:
                 if link.other and link.other < link.one:
                     link = attrs.evolve(link, one=link.other, other=link.one)
                 reported[link.kind, link.one, link.other] = link
-    return list(reported.values())
+    return Reported(list(reported.values()), failures)
 
 
 def card_links(inventory: "Inventory") -> list[CardLink]:
     """All the direct links between cards. It starts every backend."""
-    return [*inventory.machine.links, *_reported(list(inventory.origin.adapters.values()))]
+    return [*inventory.machine.links, *_reported(list(inventory.origin.adapters.values())).links]
 
 
 class Wiring:
     """A machine's direct links and PCI tree, indexed for any number of pairs."""
 
-    def __init__(self, links: Iterable[CardLink], pci: Iterable[PciDevice]) -> None:
+    def __init__(self, machine: Machine, reported: Reported) -> None:
+        links = (*machine.links, *reported.links)
         self._links = {frozenset((link.one, link.other)): link for link in links}
-        self._places = {device.address: device for device in pci}
+        self._failures = reported.failures
+        self._places = {device.address: device for device in machine.pci}
 
     def _fabric(self, one: PciAddress, other: PciAddress) -> tuple[LinkKind, int | None] | None:
         """The kind and MB/s of the links between two cards, or of both to the switches."""
@@ -113,6 +124,9 @@ class Wiring:
         if fabric := self._fabric(one.pci_address, other.pci_address):
             kind, speed = fabric
             return GpuLink(kind, direct, speed * 10**6 if speed and direct else None)
+        for gpu in (one, other):
+            if cause := self._failures.get(str(gpu.pci_address)):
+                raise AdapterError(f"its links are unknown: {cause}", device=gpu.id)
         return GpuLink(self._by_pci(one.pci_address, other.pci_address), False)
 
 
@@ -124,50 +138,45 @@ def _is_isolated(gpu: Gpu) -> bool:
         return False
 
 
-def _links_in(origin: Origin, backend: str) -> list[CardLink]:
+def _ask_backend(origin: Origin, backend: str) -> tuple[Reported, str | None]:
+    """Its links, and why there are none if it is not installed. Raise if it does not work."""
     adapter = origin.adapter(backend)
     if failure := failure_of(adapter):
         raise failure
-    if adapter.state != "ready":
-        warnings.warn(f"{backend}'s links are not shown: {adapter.reason}", AdapterWarning, 2)
-    return _reported([adapter])
+    return _reported([adapter]), None if adapter.state == "ready" else adapter.reason
 
 
 def _describe_links(backend: str) -> list[Any]:
-    """Runs in a child."""
+    """The same as plain data. It runs in a child."""
     from ur_py.snapshot.records import to_json
 
-    origin = Origin()
-    links = _links_in(origin, backend) if origin.adapter(backend).state != "absent" else None
-    return [to_json(list[CardLink] | None, links), origin.adapter(backend).reason]
+    (links, failures), absence = _ask_backend(Origin(), backend)
+    return [to_json(list[CardLink], links), failures, absence]
 
 
-@cache
-def _links_from_child(backend: str) -> Sequence[CardLink]:
+def _ask_in_child(backend: str) -> tuple[Reported, str | None]:
     from ur_py.process.spawn import call_in_fresh_process
     from ur_py.snapshot.replay import restore_section
 
-    links, reason = call_in_fresh_process(f"{__name__}:_describe_links", [backend], _CHILD_SECONDS)
-    if links is None:
-        warnings.warn(f"{backend}'s links are not shown: {reason}", AdapterWarning, 2)
-    restored: Sequence[CardLink] = restore_section("links", links or [])
-    return restored
+    location = f"{__name__}:_describe_links"
+    links, failures, absence = call_in_fresh_process(location, [backend], _CHILD_SECONDS)
+    return Reported(restore_section("links", links), failures), absence
 
 
 @cache
 def _own_wiring(backend: str | None, needs_child: bool, sysroot: str) -> Wiring:
-    """This machine's, with the links of one backend. It is kept: cables do not move."""
-    origin = default_origin()
-    machine = origin.machine()
-    links = list(machine.links)
+    """This machine's, with the links of one backend. It is kept, as a program asks of each pair."""
+    origin, reported = default_origin(), Reported()
     if backend:
-        links += _links_from_child(backend) if needs_child else _links_in(origin, backend)
-    return Wiring(links, machine.pci)
+        reported, absence = _ask_in_child(backend) if needs_child else _ask_backend(origin, backend)
+        if absence:
+            warnings.warn(f"{backend}'s links are not shown: {absence}", AdapterWarning, 2)
+    return Wiring(origin.machine(), reported)
 
 
 def _saved_wiring(origin: Origin) -> Wiring:
     system = [adapter for adapter in origin.adapters.values() if adapter.kind == "system"]
-    return Wiring([*origin.machine().links, *_reported(system)], origin.machine().pci)
+    return Wiring(origin.machine(), Reported(_reported(system).links))
 
 
 def link_matrix(

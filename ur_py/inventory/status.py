@@ -122,14 +122,19 @@ def read_meters(
 ) -> list[Reading]:
     """Each sensor is read once. All are opened first, so that those with two samples wait once."""
     sensors: dict[tuple[str, str], Any] = {}
+    unread: dict[tuple[str, str], UrError] = {}
     shared: list[dict[str, str]] = [{} for _ in gpus]
     for gpu, meter, own in zip(gpus, meters, shared, strict=True):
         if isinstance(meter, UrError):
             continue
         for name in fields:
             key = _FIELDS[name][0]
-            if card := meter.shared_with(key):
-                own[name] = str(card)
+            try:
+                if card := meter.shared_with(key):
+                    own[name] = str(card)
+            except AdapterError as error:  # such as a lack of descriptors
+                unread[gpu.id, name] = error
+                continue
             if sensors.setdefault((own.get(name, gpu.id), name), meter) is meter:
                 meter.prepare(key)
     for (owner, name), meter in sensors.items():
@@ -138,6 +143,7 @@ def read_meters(
             sensors[owner, name] = convert(meter.read(key))
         except UrError as error:
             sensors[owner, name] = error
+    sensors |= unread
     return [
         _reading(dict.fromkeys(fields, meter), own)
         if isinstance(meter, UrError)

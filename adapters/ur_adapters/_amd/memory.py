@@ -32,7 +32,9 @@ class Memory:
 
     def total(self) -> int:
         if not self._is_counted_by_kfd:
-            return read_number(self._card, f"mem_info_{self.pool}_total")
+            size = read_number(self._card, f"mem_info_{self.pool}_total")
+            # The two limits on GTT are set apart from each other.
+            return min(size, self._offered or size) if self.pool == "gtt" else size
         if self._offered is None:
             raise UnsupportedInfoError("KFD does not give the size of its share of the memory")
         return self._offered

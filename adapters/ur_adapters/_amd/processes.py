@@ -41,11 +41,12 @@ def _kfd_pids(sysroot: Sysroot) -> set[int]:
 
 def _drm_uses(meter: "AmdMeter", clients: list[Client], batch: Batch) -> list[Use]:
     """`is_compute` says here that the process has started ROCm, perhaps for another GPU."""
-    pool = meter.memory.pool
+    pools = {"vram", meter.memory.pool}
     with_rocm = batch.once(_kfd_pids, batch.sysroot) if batch.processes.has_host_pids else set()
 
     def memory_of(client: Client) -> int | None:
-        return (client.numbers("drm-memory-") | client.numbers("drm-resident-")).get(pool)
+        sizes = client.numbers("drm-memory-") | client.numbers("drm-resident-")
+        return sum(sizes.get(pool, 0) for pool in pools) if sizes else None
 
     def has_rocm(client: Client) -> bool:
         return client.pid in with_rocm or kfd.DEVICE in client.open_files

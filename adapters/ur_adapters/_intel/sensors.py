@@ -99,7 +99,8 @@ def _throttle(meter: "IntelMeter") -> Reader:
 def _row(
     key: Key, source: str, opener: "Callable[[IntelMeter], Reader]", own: bool = False
 ) -> Sensor:
-    return Sensor(None, None, "", opener, key=key, source=source, is_card_wide=not own)
+    is_rate = key in (Key.UTILIZATION, Key.POWER_USAGE)
+    return Sensor(None, None, "", opener, "gauge", key, source, not own, is_slow=is_rate)
 
 
 _MEMORY = "the driver's memory regions, or /proc/meminfo for an integrated GPU"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ur_adapters.linux.readings import power_sensor
+from ur_adapters.linux.readings import LISTED, power_sensor
 from ur_adapters.linux.table import DEVICE_TABLE, PLATFORM_TABLE
 from ur_py import registry
 from ur_py.adapter import AbsentError, BaseAdapter, Listing
@@ -29,6 +29,7 @@ class LinuxAdapter(BaseAdapter[GpuFiles]):
     def start(self) -> Listing[GpuFiles]:
         sysroot = Sysroot.from_environment()
         if gpus := find_gpus(sysroot):
+            LISTED.update(gpus)
             return Listing([(sysroot, gpus)])
         if sysroot.exists("/dev/dxg"):
             raise AbsentError("under WSL the kernel shows no GPU: ask the vendor's own backend")
@@ -37,7 +38,9 @@ class LinuxAdapter(BaseAdapter[GpuFiles]):
     def sub_devices(self, handle: GpuFiles) -> Sequence[GpuFiles]:
         if handle.partition is not None:
             return ()
-        return [type(handle)(handle.card, handle.address, tile) for tile in handle.sub_partitions()]
+        tiles = [type(handle)(handle.card, handle.address, n) for n in handle.sub_partitions()]
+        LISTED.update(tiles)
+        return tiles
 
     def native_info(self, handle: GpuFiles) -> Mapping[str, object]:
         access, cause = handle.card_refusal() or handle.own_refusal() or ("open", None)

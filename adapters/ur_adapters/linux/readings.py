@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from ur_py import registry
 from ur_py.adapter import Row, Sourced
@@ -26,6 +27,8 @@ KEYS = (
     Key.CURRENT_CLOCK_FREQUENCY,
     Key.CURRENT_CLOCK_THROTTLE_REASONS,
 )
+# The backend's devices.
+LISTED: WeakSet[GpuFiles] = WeakSet()
 
 
 @lru_cache(maxsize=4096)
@@ -41,11 +44,23 @@ def _meter(gpu: GpuFiles, pid: int) -> "KernelMeter":
     return made
 
 
+@lru_cache(maxsize=8)
+def _take_first_samples(vendor_id: int, pid: int) -> None:
+    """Of all of a vendor's rates, so that a listing waits once and not for each device."""
+    for gpu in [gpu for gpu in LISTED if gpu.vendor_id == vendor_id and not gpu.card.is_asleep()]:
+        meter = _meter(gpu, pid)
+        for sensor in meter.sensors:
+            if sensor.is_slow and sensor.key:
+                meter.prepare(sensor.key)
+
+
 def _read(key: Key, gpu: GpuFiles) -> Sourced:
     meter = _meter(gpu, os.getpid())
     meter.require_readable(key)
     if key is Key.GLOBAL_MEM_USED and meter.shared_with(key):
         raise UnsupportedInfoError("the kernel shows only how much of the whole card's is in use")
+    if meter.sensor(key).is_slow:
+        _take_first_samples(gpu.vendor_id, os.getpid())
     return Sourced(round(meter.read(key)), meter.sensor(key).source)
 
 

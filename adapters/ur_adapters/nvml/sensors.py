@@ -66,7 +66,10 @@ def is_integrated(gpu: Gpu) -> bool:
     with suppress(UnsupportedInfoError):
         if tuple(gpu.card.ask("nvmlDeviceGetCudaComputeCapability")) in INTEGRATED_CAPABILITIES:
             return True
-    return any(word in gpu.card.ask("nvmlDeviceGetName") for word in INTEGRATED_NAMES)
+    with suppress(UrError):
+        name = gpu.card.ask("nvmlDeviceGetName")
+        return any(word in name for word in INTEGRATED_NAMES)
+    return False
 
 
 class Subject:
