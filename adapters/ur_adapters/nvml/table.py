@@ -51,9 +51,9 @@ def of_card(name: str, *arguments: int, convert: Callable[[Any], object] = _unch
 
 def address_of(pci: Any) -> PciAddress:
     """Only the text has the function number."""
-    if not pci.busId.strip("0:.") and not (pci.domain or pci.bus or pci.device):
-        raise UnsupportedInfoError("it is not on the PCI bus")  # as a Jetson's GPU is not
     try:
+        if not pci.busId.strip("0:.") and not (pci.domain or pci.bus or pci.device):
+            raise UnsupportedInfoError("it is not on the PCI bus")  # as a Jetson's GPU is not
         return PciAddress.parse(pci.busId)
     except ValueError as error:
         raise AdapterError(f"the driver's bus id is malformed: {error}") from error
