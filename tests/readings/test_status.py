@@ -355,8 +355,7 @@ def test_a_snapshot_gives_the_status_and_links_that_the_machine_gave(tmp_path):
     ]
     script = """
         gpus.sort(key=lambda gpu: gpu.id)
-        readings = [status | {"missing": list(status["missing"])} for status in statuses()]
-        show([readings, processes(), [plain(gpus[0].link_to(gpu)) for gpu in gpus]])
+        show([statuses(), processes(), [plain(gpus[0].link_to(gpu)) for gpu in gpus]])
     """
     for env in hosts:
         (tmp_path / "saved.json").write_text(urinfo("--json", env=env).stdout)

@@ -17,9 +17,10 @@ from ur_adapters.nvml.driver import (
 from ur_adapters.nvml.gpm import Gpm
 from ur_py.adapter import Sourced
 from ur_py.adapter.meter import require_awake
-from ur_py.adapter.sensors import POSSIBLE, Reader, Sensor, Total
+from ur_py.adapter.sensors import Reader, Sensor, Total
 from ur_py.info import DeviceInfo as Key
 from ur_py.info import PciAddress, ThrottleReason, UnsupportedInfoError, UrError
+from ur_py.info.keys import spec_of
 from ur_py.kernel.memory import MEMINFO, host_pool
 from ur_py.kernel.pci import PciFunction, parse_address
 from ur_py.kernel.sysroot import Sysroot
@@ -283,7 +284,7 @@ SENSORS = (
 @lru_cache(maxsize=256)
 def _address(card: Gpu) -> PciAddress | None:
     """Kept, because asking NVML for it would itself wake the card."""
-    with suppress(UrError):
+    with suppress(UrError, UnicodeDecodeError):
         return parse_address(card.ask("nvmlDeviceGetPciInfo").busId)
     return None
 
@@ -291,8 +292,8 @@ def _address(card: Gpu) -> PciAddress | None:
 def read_once(sensor: Sensor, gpu: Gpu) -> object:
     """One reading, for a key. It fails in the same words as a key that `Gpu.ask` answers."""
     # Programs rely on an answer for free memory, whatever that wakes.
-    is_status = sensor.key in POSSIBLE and sensor.key is not Key.GLOBAL_MEM_FREE
-    if is_status and (address := _address(gpu.card)):
+    is_reading = sensor.key not in (None, Key.GLOBAL_MEM_FREE) and spec_of(sensor.key).volatile
+    if is_reading and (address := _address(gpu.card)):
         require_awake(PciFunction(Sysroot.from_environment(), address))
     try:
         with ExitStack() as cleanup:
