@@ -25,7 +25,7 @@ from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.machine import Machine, Section
 from ur_py.kernel.wiring import CardLink
 from ur_py.snapshot.repeats import once
-from ur_py.snapshot.replay import Record, SavedOrigin
+from ur_py.snapshot.replay import Record
 from ur_py.snapshot.shape import restore_machine
 
 CARD = Topic()
@@ -117,8 +117,8 @@ class NodeFacts:
     """
 
     def __init__(self, document: Record) -> None:
-        self._origin = origin = SavedOrigin(document)
-        self.is_narrowed = origin.is_narrowed
+        self._host_name, self._env = document["host"], document["env"]
+        self.is_narrowed = document.get("narrowed") is True
         self._sections = once(restore_machine, document["machine"])
         self._adapters = document["adapters"]
         self._ready = [name for name, each in self._adapters.items() if each["state"] == "ready"]
@@ -129,13 +129,13 @@ class NodeFacts:
         self._links: Sequence[CardLink] | None = self._section("links")
         self._keys = tuple(filter(self._holds, _SORTING_KEYS))
         self._kernel: Sequence[KernelGpu] = self._section("gpus") or ()
-        masks = origin.env.keys() & registry.ALL_MASK_VARIABLES
+        masks = self._env.keys() & registry.ALL_MASK_VARIABLES
         self._is_masked = bool(masks - {registry.SELECTOR_VARIABLE})
         self._inventory: Inventory | None = None  # few nodes need one
         self._silent: dict[str, str] = {}  # by backend, why a device of it has no address
 
         on_card: dict[PciAddress | None, list[NodeUnit]] = {gpu.address: [] for gpu in self._kernel}
-        for unit in node_units(origin, self._ready):
+        for unit in node_units(document, self._ready):
             on_card.setdefault(unit.address, []).append(unit)
         unplaced = on_card.pop(None, [])
         addresses = sorted(filter(None, on_card))
@@ -200,7 +200,7 @@ class NodeFacts:
             }
             return f"<UUID of GPU {min(fits)}>" if fits else "<unknown UUID>"
 
-        env = self._origin.env
+        env = self._env
         for name in registry.ALL_MASK_VARIABLES:
             value = f"'{_UUID_TOKEN.sub(named, env[name], 256)}'" if name in env else "unset"
             self.host.state(_MASKS, name, value)
@@ -282,15 +282,21 @@ class NodeFacts:
         keys = ("VENDOR_ID", "DEVICE_ID", "NUMA_NODE")
         return Slot(address, *(next((i[key] for i in infos if key in i), None) for key in keys))
 
+    def _is_compute(self, backend: str) -> bool:
+        known = registry.BACKENDS.get(backend)
+        return (
+            known.kind if known else self._adapters[backend].get("kind", "compute")
+        ) == "compute"
+
     def _mask_may_hide(self, backend: str, gpu: str) -> bool:
         if not (self._is_masked and self._kernel):
             return self._is_masked
         if self._inventory is None:
-            machine = Machine(lambda section: self._section(section) or (), self._origin.host)
-            self._inventory = Inventory(machine, self._origin.env)
+            machine = Machine(lambda section: self._section(section) or (), self._host_name)
+            self._inventory = Inventory(machine, self._env)
         outcome = self._inventory.prediction.get(backend)
         if outcome is None or outcome.state != "listed":
-            return self._origin.adapters[backend].kind == "compute" or outcome is not None
+            return self._is_compute(backend) or outcome is not None
         return gpu not in map(str, self._inventory.predicted_labels(backend).values())
 
     def _card(self, address: PciAddress, units: list[NodeUnit]) -> Part:

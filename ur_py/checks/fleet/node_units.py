@@ -56,20 +56,20 @@ def _pattern(devices: Sequence[Record]) -> tuple[Hashable, list[PciAddress]]:
     return tuple(rows), list(addresses)
 
 
-def joined_units(origin: SavedOrigin, ready: Sequence[str]) -> list[NodeUnit]:
+def joined_units(document: Record, ready: Sequence[str]) -> list[NodeUnit]:
     return [
         NodeUnit(unit.address, unit.partition, unit.is_slice, tuple(m.label for m in unit.members))
-        for unit in units_of(origin, ready).all
+        for unit in units_of(SavedOrigin(document), ready).all
     ]
 
 
-def node_units(origin: SavedOrigin, ready: Sequence[str]) -> list[NodeUnit]:
+def node_units(document: Record, ready: Sequence[str]) -> list[NodeUnit]:
     """What `joined_units` gives."""
-    rows, addresses = _pattern(origin.document["devices"])
+    rows, addresses = _pattern(document["devices"])
     pattern = rows, tuple(ready)
     if (known := _joins.get(pattern)) is None:
         if len(_joins) >= _KEPT_PATTERNS:
             _joins.clear()
-        known = _joins[pattern] = addresses, joined_units(origin, ready)
+        known = _joins[pattern] = addresses, joined_units(document, ready)
     ours: dict[PciAddress | None, PciAddress] = dict(zip(known[0], addresses, strict=True))
     return [NodeUnit(ours.get(unit.address), *unit[1:]) for unit in known[1]]
