@@ -169,13 +169,26 @@ def test_each_tile_has_its_own_memory(tmp_path):
     assert sysman == [[None, 3 * GIB, 125 * GIB]]
 
 
+def with_meminfo(prefix, folder, available_kib):
+    sizes = {"MemTotal": available_kib + 3000, "MemFree": 100, "MemAvailable": available_kib}
+    (folder / "meminfo").write_text("".join(f"{name}: {sizes[name]} kB\n" for name in sizes))
+    bind = 'mount -n --bind "$0" /proc/meminfo && exec "$@"'
+    return (*prefix, "sh", "-c", bind, folder / "meminfo")
+
+
 @latest
 def test_sysman_counts_an_integrated_gpus_memory_as_the_host_does(tmp_path):
-    (tmp_path / "meminfo").write_text("MemTotal: 8000 kB\nMemFree: 100 kB\nMemAvailable: 5000 kB\n")
-    prefix = intel_machine(tmp_path / "tree", "lnl", driver="26")
-    prefix += ("sh", "-c", 'mount -n --bind "$0" /proc/meminfo && exec "$@"', tmp_path / "meminfo")
+    prefix = with_meminfo(intel_machine(tmp_path / "tree", "lnl", driver="26"), tmp_path, 5000)
     keys = "GLOBAL_MEM_SIZE", "GLOBAL_MEM_USED", "GLOBAL_MEM_FREE"
     assert values(prefix, "sysman", *keys) == [[[8000 << 10, 3000 << 10, 5000 << 10]]]
+
+
+@latest
+def test_an_integrated_gpu_has_no_more_free_than_its_size(tmp_path):
+    """The driver offers a share of the host's memory, of which this host has all to spare."""
+    prefix = with_meminfo(intel_machine(tmp_path / "tree", "lnl", driver="26"), tmp_path, 1 << 32)
+    found = values(prefix, "level_zero opencl", "GLOBAL_MEM_SIZE", "GLOBAL_MEM_FREE")
+    assert all(0 < size == free for [[size, free]] in found)
 
 
 @latest

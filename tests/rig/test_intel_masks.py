@@ -44,6 +44,12 @@ def is_read_alike_by_22(env):
     return most_dots <= allowed and env.get("ZE_ENABLE_PCI_ID_DEVICE_ORDER") != "0"
 
 
+def gpu_ids(answer, has_tiles):
+    if answer == "fails":
+        return answer
+    return [f"{card}/{last - 1}" if has_tiles and last else card for card, last in answer]
+
+
 def on_26(*values):
     return pytest.param("26", *values, marks=pytest.mark.latest)
 
@@ -66,7 +72,7 @@ def test_the_driver_lists_what_is_predicted(tmp_path, driver, models, count):
     envs = [env for env in envs if driver == "26" or is_read_alike_by_22(env)]
     lister = [sys.executable, HERE / "intel_lister.py"]
     done = run(lister, prefix=prefix, input=json.dumps(envs), timeout=900)
-    answers = json.loads(done.stdout)
+    answers = [gpu_ids(each, "max1550" in models) for each in json.loads(done.stdout)]
     assert len({str(answer) for answer in answers}) > 5
     for env, answer in zip(envs, answers, strict=True):
         outcome = RULE.predict(gpus, env)["level_zero"]

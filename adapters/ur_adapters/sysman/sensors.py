@@ -129,6 +129,13 @@ def _size_and_free(device: Device, module: int, about: Struct) -> tuple[int, int
     return state.size, state.free
 
 
+def _free(size: int, free: int) -> int:
+    """A card always has some in use, for its firmware and the driver's own contexts."""
+    if free == size:
+        raise UnsupportedInfoError("the kernel says that all is free unless one has CAP_PERFMON")
+    return free
+
+
 def memory(pick: Callable[[int, int], int]) -> Opener:
     """`pick` takes a module's size and its free bytes."""
 
@@ -257,10 +264,10 @@ SENSORS = (
         utilization(zes.ZES_ENGINE_GROUP_MEDIA_ALL)),
     own("total_memory", "B", "Memory that can be allocated", allocatable_memory),
     own("allocated_memory", "B", "Memory in use",
-        memory(lambda size, free: size - free), key=Key.GLOBAL_MEM_USED,
+        memory(lambda size, free: size - _free(size, free)), key=Key.GLOBAL_MEM_USED,
         source="zesMemoryGetState: size - free"),
     own("unallocated_memory", "B", "Free memory",
-        memory(lambda size, free: free), key=Key.GLOBAL_MEM_FREE,
+        memory(_free), key=Key.GLOBAL_MEM_FREE,
         source="zesMemoryGetState: free"),
     own("power", "mW", "Mean power since the last reading", power,
         key=Key.POWER_USAGE, source="zesPowerGetEnergyCounter, over time"),

@@ -61,6 +61,13 @@ def test_a_tile_never_reports_its_cards_memory():
     assert list(found.values()) == [[100 * GIB], [None], [None]]
 
 
+def test_memory_that_reads_as_all_free_is_unknown():
+    script = f"""{HELPERS}
+show(table("sysman", "GLOBAL_MEM_SIZE", "GLOBAL_MEM_USED", "GLOBAL_MEM_FREE"))"""
+    card = {"address": FIRST, "uuid": b"a" * 16, "free": 64 * GIB}
+    assert ask(script, environment([card])) == {"sysman:0": [64 * GIB, None, None]}
+
+
 def test_physical_keys():
     cards = [
         TWO_CARDS[0] | {"fan": 35, "throttle_0": 0b10, "throttle_1": 0b1000_1000},
