@@ -1,2 +1,4 @@
-# hwloc judges locality, both launchers start real ranks, and rsvg-convert reads the pictures.
-debian hwloc-nox openmpi-bin mpich librsvg2-bin util-linux
+# hwloc judges locality, both MPIs start real ranks, and rsvg-convert reads the pictures.
+debian hwloc-nox openmpi-bin mpich librsvg2-bin util-linux bzip2
+# The rig starts a private Slurm. numactl and GCC's OpenMP report what a rank was given.
+debian slurmctld slurmd slurm-client munge iproute2 hostname numactl libgomp1

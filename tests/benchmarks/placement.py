@@ -1,15 +1,43 @@
-"""What `urinfo exec` costs each rank."""
+"""What `urinfo exec` costs each rank, and how a plan grows."""
 
-from tests.benchmarks.harness import IMPORT_ATTRS, process_ratio, scratch, urinfo
-from tests.machines.tree import load_description, write_machine
+import functools
+from statistics import median
+
+from tests.benchmarks.harness import (
+    IMPORT_ATTRS,
+    Figure,
+    cost,
+    interleaved,
+    process_ratio,
+    scratch,
+    urinfo,
+)
+from tests.machines.tree import load_description, partitioned_machine, write_machine
 from tests.support.mpi import no_launcher
+from tests.support.run import run
 
+# --mem-bind needs a NUMA node that this host has, so CPUs 0-1 of node 0 are shared out.
+EVERY_OPTION = (
+    *(
+        "--cpus",
+        "0-1",
+        "--cores-per-rank",
+        "1",
+        "--no-smt",
+        "--omp",
+        "--mem-bind",
+        "prefer",
+        "--peers",
+    ),
+    *("--mask-style", "index", "--timeout", "30", "--set", "A={local_rank} {net} {linux}"),
+)
 RANK = {"SLURM_LOCALID": "5", "SLURM_STEP_TASKS_PER_NODE": "8(x4)"}
 
 
 def _machines():
     """Frontier's GPUs and links, and eight NVIDIA cards, each beside 96 cores of two threads."""
-    cpus = {"numa_cpus": load_description("mi300a-x4")["numa_cpus"]}
+    regions = [f"{n}-{n + 7},{n + 96}-{n + 103}" for n in range(0, 96, 8)]
+    cpus = {"numa_cpus": load_description("mi300a-x4")["numa_cpus"], "l3_cpus": regions}
     amd = load_description("frontier") | cpus
     cards = [
         {"vendor": "nvidia", "pci": gpu["pci"], "numa": gpu["numa"], "uuid": bytes([n] * 16)}
@@ -21,14 +49,32 @@ def _machines():
 def exec_on_eight_gpus():
     for vendor, machine in _machines().items():
         root = write_machine(machine, scratch(f"placement-{vendor}"))
+        env = no_launcher() | RANK | {"UR_PY_SYSROOT": root}
+        work = f"8 {vendor} GPUs and 192 CPUs / import attrs"
+        plain = urinfo("exec", "--", "true")
+        yield from process_ratio(f"urinfo exec -- true, {work}", plain, IMPORT_ATTRS, 1.5, env=env)
+        # Two ranks, as a small host has no core for each of eight.
+        full = urinfo("exec", "--rank", "0", "--ranks", "2", *EVERY_OPTION, "--", "true")
         yield from process_ratio(
-            f"urinfo exec -- true, 8 {vendor} GPUs and 192 CPUs / import attrs",
-            urinfo("exec", "--", "true"),
-            IMPORT_ATTRS,
-            1.8,
-            env=no_launcher() | RANK | {"UR_PY_SYSROOT": root},
+            f"the same with every option, {work}", full, IMPORT_ATTRS, 1.6, env=env
         )
+        lines = run(plain, env | {"PYTHONVERBOSE": "1"}).stderr.splitlines()
+        ours = sum(line.startswith(("import 'ur_py", "import 'ur_adapters")) for line in lines)
+        yield Figure(f"modules of ours that exec imports, {vendor}", ours, 40, unit="")
+
+
+def plan_growth():
+    """A rank for each partition. Start-up is the plan of a machine with one."""
+    runs = []
+    for count in (1, 64, 640):
+        root = write_machine(partitioned_machine(count), scratch(f"plan-{count}"))
+        command = urinfo("plan", "--ranks", str(count))
+        runs.append(functools.partial(cost, command, no_launcher() | {"UR_PY_SYSROOT": root}))
+    start, small, large = (median(c.seconds for c in costs) * 1e3 for costs in interleaved(runs))
+    detail = f"{large - start:.1f} / {small - start:.1f} ms"
+    work = "a plan of 640 partitions / one of 64, above start-up"
+    yield Figure(work, (large - start) / (small - start), 12, detail=detail)
 
 
 def cases():
-    return [exec_on_eight_gpus]
+    return [exec_on_eight_gpus, plan_growth]

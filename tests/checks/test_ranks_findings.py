@@ -10,7 +10,7 @@ from ur_py.info.cpulist import format_cpulist
 from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.machine import READERS, Machine
 from ur_py.kernel.sysroot import Sysroot
-from ur_py.placement.plan import Node
+from ur_py.placement.plan import Node, Request
 from ur_py.registry import resolve
 
 MACHINE = load_description("frontier")
@@ -40,7 +40,8 @@ def judged(*nodes):
 
 
 def test_like_nodes_fold_into_one_block():
-    views = [view for number in range(1, 101) for view in node(f"n{number:03}", ranks=2)]
+    nodes = (node(f"n{number:03}", ranks=2) for number in range(1, 101))
+    views = dict(enumerate(view for views in nodes for view in views))
     assert list(_lines(views, judge_job(views))) == [
         "HOST        RANK         CPUS   GPUS",
         "n[001-100]  0,2,...,198  48-55  0000:c1:00.0",
@@ -126,11 +127,11 @@ def test_ranks_dealt_out_in_turn_keep_their_numbers():
 
 def test_a_plan_has_no_finding_but_what_it_warns_of(tmp_path):
     sysroot = Sysroot(str(write_machine("frontier", tmp_path)))
-    frontier = Node(Inventory(Machine(lambda section: resolve(READERS[section])(sysroot)), {}))
+    frontier = Inventory(Machine(lambda section: resolve(READERS[section])(sysroot)), {})
     (template,) = node(ranks=1)
     for ranks in (1, 2, 3, 5, 8, 12, 16, 64):
         for size in (1, 2, 3, 4, 8):
-            rows = frontier.rows(ranks, size, set(range(128)))
+            rows = Node(frontier, Request(size)).rows(ranks, set(range(128)))
             views = [attrs.evolve(template, gpus=r.gpus, cpus=format_cpulist(r.cpus)) for r in rows]
             far = [("far_from_gpu", [row.rank]) for row in rows if "far from" in str(row.warnings)]
             assert judged(views)[0] == far, (ranks, size)

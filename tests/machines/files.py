@@ -53,7 +53,7 @@ class Tree:
 
     def all_cpus(self):
         """Ascending, as the kernel prints a list and hwloc needs it."""
-        return format_cpulist(cpu_numbers(",".join(self.numa_cpus)))
+        return format_cpulist(cpu_numbers(",".join(filter(None, self.numa_cpus))))
 
     def folder(self, path):
         if path not in self._folders:

@@ -6,23 +6,30 @@ The tree serves as `UR_PY_SYSROOT`, as hwloc's `HWLOC_FSROOT`, and as the kernel
 A description has these fields, of which only `pci` is required:
 
 numa_cpus       a cpulist per NUMA node; "" has no CPUs; each span is one thread of its cores
+                None is a number that no node has
+cores           a cpulist per core, in place of those spans
+numa_distances  for each node, its distances to the nodes
+files           {path: value} for any other file
 l3_cpus         a cpulist per L3 region
 gpus            in KFD's order; each has the fields of any function, and `vendor`:
   "amd"         (default) unique_id, partitions, model, memory, gfx_target_version,
-                hwmon {file: value}, kfd {property: value}, hidden (true, or a list of partitions)
+                hwmon {file: value}, kfd {property: value}, hidden (true, or a list of partitions);
+                amd.py lists more, such as `chip`
   "nvidia"      uuid (text or bytes), minor, model, excluded, in_sysfs, hidden,
                 mig_slices (a count, or the count of compute instances in each GPU instance)
   "intel"       tiles, integrated, media_gt, hidden, driver ("i915" or "xe"),
                 model (a key of intel.MODELS, for the rig), slot (the root port's link)
-devices         other functions; each has a `kind` of OTHER_KINDS, and a network card has a `name`
+devices         other functions; each has a `kind` of OTHER_KINDS, and a network card has a `name`,
+                and may have a vendor_id, an `operstate` and a `speed` for its interface, and for
+                an RDMA device `port` {state, link_layer, rate} and the name of its `interface`
 xgmi            [address, address] or [address, address, MB/s] for each link
 nvidia_version  the kernel module's
 
 Any function has: pci, numa (-1 is unknown), device_id, class, driver (None is unbound), lost,
 link {generation, width, max_width, idle}, files {name: value, or None for no such file}, and
 bridges: from the root port down, each an address or a function with a `vendor_id`.
-`hidden` leaves the device node out of /dev, as a container does. Real HIP runs on the rig only
-with the default gfx942, so `frontier` has the buses and NUMA nodes of that machine, not its chips.
+`hidden` leaves the device node out of /dev, as a container does. `frontier` has the buses and
+NUMA nodes of that machine, not its chips.
 """
 
 import json
@@ -30,7 +37,8 @@ import sys
 from pathlib import Path
 
 from tests.machines import amd, intel, nvidia
-from tests.machines.files import Tree, cpu_numbers, cpumap
+from tests.machines.files import Tree, cpu_numbers, cpumap, number
+from ur_py.info.cpulist import format_cpulist
 
 VENDORS = {"amd": amd, "nvidia": nvidia, "intel": intel}
 # Vendor, device, class and driver, and the folder in /sys/class that names a network card.
@@ -51,36 +59,45 @@ def load_description(name):
     return json.loads((Path(__file__).parent / name).with_suffix(".json").read_text())
 
 
+def _write_port(tree, folder, network, name):
+    port = f"{folder}/{network}/{name}"
+    tree.link(f"{port}/device", folder)
+    tree.link(f"sys/class/{network}/{name}", port)
+    return port
+
+
 def _write_other(tree, entry):
-    *ids, network = OTHER_KINDS[entry["kind"]]
-    folder = tree.function(entry, *ids)
-    if network:
-        port = f"{folder}/{network}/{entry['name']}"
-        tree.link(f"{port}/device", folder)
-        tree.link(f"sys/class/{network}/{entry['name']}", port)
-        if network == "net":
-            tree.write(f"{port}/operstate", entry.get("operstate", "up"))
+    vendor, *ids, network = OTHER_KINDS[entry["kind"]]
+    folder = tree.function(entry, number(entry.get("vendor_id", vendor)), *ids)
+    if network == "infiniband":
+        device = _write_port(tree, folder, network, entry["name"])
+        tree.write_all(f"{device}/ports/1", entry.get("port", {}))
+    if interface := entry["name"] if network == "net" else entry.get("interface"):
+        files = {"operstate": entry.get("operstate", "up"), "speed": entry.get("speed")}
+        tree.write_all(_write_port(tree, folder, "net", interface), files)
 
 
-def _write_cpus(tree):
+def _cores_of(cpus):
+    spans = [cpu_numbers(span) for span in cpus.split(",")]
+    if len(set(map(len, spans))) > 1:
+        spans = [cpu_numbers(cpus)]  # spans of unlike length cannot be threads
+    return [",".join(map(str, threads)) for threads in zip(*spans, strict=True)]
+
+
+def _write_cpus(tree, machine):
     system = "sys/devices/system"
-    for node, cpus in enumerate(tree.numa_cpus):
+    nodes = {node: cpus for node, cpus in enumerate(tree.numa_cpus) if cpus is not None}
+    for node, cpus in nodes.items():
         memory = f"Node {node} MemTotal: {24 << 20} kB"
         files = {"cpulist": cpus, "cpumap": cpumap(cpus), "meminfo": memory}
         tree.write_all(f"{system}/node/node{node}", files)
-        spans = [cpu_numbers(span) for span in cpus.split(",")]
-        if len(set(map(len, spans))) > 1:
-            spans = [cpu_numbers(cpus)]  # spans of unlike length cannot be threads
-        for threads in zip(*spans, strict=True):
-            core = ",".join(map(str, threads))
-            files = {
-                "core_cpus": cpumap(core),
-                "core_cpus_list": core,
-                "thread_siblings_list": core,
-            }
-            for cpu in threads:
-                tree.write_all(f"{system}/cpu/cpu{cpu}/topology", files)
-    tree.write(f"{system}/node/online", f"0-{len(tree.numa_cpus) - 1}")
+    for node, row in zip(nodes, machine.get("numa_distances", ()), strict=False):
+        tree.write(f"{system}/node/node{node}/distance", " ".join(map(str, row)))
+    for core in machine.get("cores") or (c for cpus in nodes.values() for c in _cores_of(cpus)):
+        files = {"core_cpus": cpumap(core), "core_cpus_list": core, "thread_siblings_list": core}
+        for cpu in cpu_numbers(core):
+            tree.write_all(f"{system}/cpu/cpu{cpu}/topology", files)
+    tree.write(f"{system}/node/online", format_cpulist(nodes))
     tree.write(f"{system}/cpu/online", tree.all_cpus())
 
 
@@ -94,7 +111,7 @@ def _write_l3(tree, regions):
 
 def write_machine(description, root):
     """`description` is a dict, the name or path of a JSON file, or the path of a KFD capture."""
-    tree = Tree(root)
+    tree, machine = Tree(root), {}
     if isinstance(description, Path) and description.suffix != ".json":
         amd.write_capture(tree, description)
     else:
@@ -106,7 +123,8 @@ def write_machine(description, root):
         for entry in machine.get("devices", ()):
             _write_other(tree, entry)
         _write_l3(tree, machine.get("l3_cpus", ()))
-    _write_cpus(tree)
+    _write_cpus(tree, machine)
+    tree.write_all(".", machine.get("files", {}))
     for folder in ("sys/class/net", "sys/bus/pci/devices", "proc", "dev"):
         tree.folder(folder)
     return root

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from uuid import UUID
 
-from tests.machines.tree import write_machine
+from tests.machines.tree import load_description, write_machine
 from tests.support.mpi import no_launcher
 from tests.support.run import urinfo
 from tests.support.schemas import report
@@ -71,3 +71,12 @@ def one_error(done, status):
 def reported(done):
     assert done.returncode == 0, done.stderr
     return report(done.stdout)
+
+
+def frontier_with_l3():
+    """From the same guide: each GPU's closest cores are one L3 region."""
+    machine = load_description("frontier")
+    machine["l3_cpus"] = [f"{n}-{n + 7},{n + 64}-{n + 71}" for n in range(0, 64, 8)]
+    for gpu in machine["gpus"]:
+        gpu["l3"] = FRONTIER[gpu["pci"]][1][0] // 8
+    return machine

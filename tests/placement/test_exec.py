@@ -18,16 +18,18 @@ from tests.placement.machines import (
     tree,
 )
 from tests.rig import on_amd
+from tests.standins import cuda
+from tests.support.hosts import nvidia_gpus, nvidia_host
 from tests.support.mpi import MPIS, mpirun, no_launcher
 from tests.support.oracles import need_module, need_program
-from tests.support.run import run
-from ur_py import plan_ranks
+from tests.support.run import run, urinfo
+from ur_py import InvalidValueError, plan_ranks
 from ur_py.info.cpulist import format_cpulist
 from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.machine import Machine
 from ur_py.placement.binding import Binding, Options
-from ur_py.placement.launch import read_launch
-from ur_py.placement.plan import Node
+from ur_py.placement.launch import Launch, read_launch
+from ur_py.placement.plan import Node, Request
 
 HOST = sorted(os.sched_getaffinity(0))
 two_cpus = pytest.mark.skipif(len(HOST) < 2, reason="needs two CPUs")
@@ -76,10 +78,10 @@ def shown(done):
     return cpus.split()[1], dict(line.partition("=")[::2] for line in lines)
 
 
-def dry_row(rank=None, ranks=None, **options):
-    asked = Options(cpus=frozenset(range(64)), dry_run=True, **options)
-    node = Node(Inventory(Machine(), os.environ))
-    return Binding(node, read_launch(rank, ranks), asked).row_with_network_card()
+def dry_row(rank=None, ranks=None, gpus="auto", **request):
+    options = Options(gpus, cpus=frozenset(range(64)), dry_run=True)
+    node = Node(Inventory(machine := Machine(), os.environ), Request(**request))
+    return Binding(node, read_launch(rank, ranks, machine), options).row
 
 
 def test_each_rank_applies_its_row_of_the_plan(enter):
@@ -118,12 +120,78 @@ def test_kept_gpus_in_an_unknown_order_are_not_taken_to_be_in_pci_order(enter):
     for rank in range(2):
         enter(machine, LOCAL_RANK=rank, LOCAL_WORLD_SIZE=2)
         rows.append(dry_row(gpus="keep"))
-        [warning] = rows[-1].warnings
+        _, warning = rows[-1].warnings
         assert "may be far" in warning and len(rows[-1].cpus) == 32
     assert set(rows[0].cpus).isdisjoint(rows[1].cpus)
     enter(machine, LOCAL_RANK=1, LOCAL_WORLD_SIZE=2, CUDA_DEVICE_ORDER="PCI_BUS_ID")
     row = dry_row(gpus="keep")
     assert (row.cpus, row.warnings) == (tuple(range(32, 64)), ())
+
+
+def decided(launch, cores="auto", **request):
+    """The row of a rank whose launch is given, on Frontier's first 64 CPUs."""
+    node = Node(Inventory(Machine(), os.environ), Request(**request))
+    fields = {"launcher": "PALS", "source": "", "gpus_per_task": None}
+    return Binding(
+        node, Launch(**fields | launch, cpuset=frozenset(range(64))), Options(cores=cores)
+    ).row
+
+
+def test_a_rank_that_cannot_learn_the_others_cores_keeps_its_own_and_warns(enter):
+    enter("frontier")
+    launch = {"rank": 1, "ranks": 2, "affinity": frozenset([0, 1]), "is_unsure": True}
+    for cores, warning in (("auto", "cannot tell whether"), ("split", "job's CPUs are unknown")):
+        row = decided(launch, cores)
+        assert row.cpus == (0, 1) and warning in row.warnings[0]
+
+
+def test_a_count_of_cores_comes_out_of_what_the_launcher_gave(enter):
+    enter("frontier")
+    given = frozenset(range(8)), frozenset(range(16, 24))
+    launch = {"rank": 1, "ranks": 2, "affinity": given[1], "affinities": given}
+    row = decided(launch, cores_per_rank=2)
+    assert (row.gpus, row.cpus, row.warnings) == (("0000:c9:00.0",), (16, 17), ())
+    with pytest.raises(InvalidValueError, match=r"only 8; .* --cores split"):
+        decided(launch, cores_per_rank=9)
+
+
+@pytest.mark.parametrize(
+    ("variables", "gpu", "cpus"),
+    [
+        ({"SLURM_CPU_BIND_TYPE": "map_cpu:", "SLURM_CPU_BIND_LIST": "49,1"}, "d1", "1"),
+        ({"SLURM_CPU_BIND_TYPE": "cores,mask_cpu:", "SLURM_CPU_BIND_LIST": "0x3,0xC"}, "d6", "2-3"),
+        ({"SLURM_CPU_BIND_LIST": "0xF0000"}, "ce", "18-19"),
+    ],
+)
+def test_a_dry_run_on_a_sysroot_follows_slurms_list_of_cpus(variables, gpu, cpus):
+    found = reported(on("frontier", "exec", "--dry-run", "--json", env=slurm(1, 2, **variables)))
+    assert (found["gpus"], found["cpus"]) == ([f"0000:{gpu}:00.0"], cpus)
+
+
+def test_jsruns_resource_set_is_kept(enter):
+    jsrun = {"JSM_NAMESPACE_LOCAL_RANK": 4, "JSM_NAMESPACE_LOCAL_SIZE": 6}
+    enter(TWO_SOCKETS, CUDA_VISIBLE_DEVICES="3,4,5", **jsrun)
+    assert dry_row().gpus == tuple(map(address, (3, 4, 5)))
+
+
+def test_a_rank_whose_local_rank_names_no_device_is_told_of_gpus_keep(enter):
+    enter("frontier", LOCAL_RANK=3, LOCAL_WORLD_SIZE=8)
+    [warning] = dry_row().warnings
+    assert "--gpus keep" in warning
+    for options in ({"gpus": "keep"}, {"gpus": "split"}, {"variables": {"LOCAL_RANK": "0"}}):
+        assert dry_row(**options).warnings == ()
+
+
+@pytest.mark.parametrize("command", [("plan",), ("exec", "--rank", "0", "--dry-run")])
+def test_in_doubt_the_driver_decides_and_one_that_hangs_is_an_error(command, tmp_path):
+    gpus = nvidia_gpus({"device_id": 0x1FB2, "name": "NVIDIA T400"}, {})
+    host = no_launcher() | nvidia_host(tmp_path, gpus)
+    words = (*command, "--ranks", "1", "--json", "--timeout")
+    env = host | cuda.environment(gpus[::-1]) | {"CUDA_VISIBLE_DEVICES": "0"}
+    found = reported(urinfo(*words, "100", env=env))
+    assert (found if command[0] == "exec" else found["ranks"][0])["gpus"] == [gpus[1]["address"]]
+    done = urinfo(*words, "0.5", env=host | cuda.environment(gpus, fault_init="hang"))
+    assert "timed out" in one_error(done, 125 if command[0] == "exec" else 1)
 
 
 def test_the_gpu_modes(enter):
@@ -261,4 +329,16 @@ def test_split_moves_ranks_that_the_launcher_bound_to_their_gpus(mpi):
     assert hip_job(mpi, tree(CROSSED), 2, "--cores", "split", bind="hwthread") == [
         [["0000:03:00.0"], cpu_numbers(FIRST), [True, True]],
         [["0000:c1:00.0"], cpu_numbers(LAST), [True, True]],
+    ]
+
+
+@two_cpus
+@pytest.mark.parametrize("mpi", MPIS)
+def test_ranks_that_the_launcher_bound_get_the_gpu_near_their_thread(mpi):
+    script = "echo $PMI_RANK$OMPI_COMM_WORLD_RANK $(grep Cpus_allowed_list /proc/self/status)"
+    lines = mpirun(mpi, 2, ["sh", "-c", script], bind="hwthread").stdout.splitlines()
+    first, second = (line.split()[-1] for line in sorted(lines))
+    assert hip_job(mpi, tree(CROSSED | {"numa_cpus": [first, second]}), 2, bind="hwthread") == [
+        [["0000:03:00.0"], [int(first)], [True, True]],
+        [["0000:c1:00.0"], [int(second)], [True, True]],
     ]

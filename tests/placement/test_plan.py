@@ -1,5 +1,6 @@
 import os
 import re
+import warnings
 from collections import Counter
 
 import pytest
@@ -23,6 +24,12 @@ from ur_py.placement import is_near_gpu
 
 pytestmark = pytest.mark.filterwarnings("error")
 INTEGRATED = {"vendor": "intel", "pci": "0000:00:02.0", "integrated": True}
+
+
+@pytest.fixture
+def in_doubt():
+    """The kernel's files leave doubt, and no runtime is there to ask."""
+    warnings.filterwarnings("ignore", ".* is not here to confirm its GPUs")
 
 
 def gpus(rows):
@@ -111,7 +118,7 @@ def test_several_gpus_of_a_rank_are_on_one_node_whatever_their_order(enter):
     assert (row.numa_node, row.cpus) == (None, tuple(range(96)))
 
 
-def test_hidden_and_lost_gpus_get_no_rank(enter):
+def test_hidden_and_lost_gpus_get_no_rank(enter, in_doubt):
     enter({"gpus": [nvidia(0, hidden=True), nvidia(1), nvidia(2, lost=True), nvidia(3)]})
     assert [row.env.set["CUDA_VISIBLE_DEVICES"] for row in plan_ranks(2)] == [uuid(1), uuid(3)]
 
@@ -140,7 +147,7 @@ def test_ranks_share_out_tiles_or_cards_as_level_zero_lists_them(enter):
     assert gpus(plan_ranks(2)) == [address(0), address(1)]
 
 
-def test_an_integrated_gpu_counts_only_alone(enter):
+def test_an_integrated_gpu_counts_only_alone(enter, in_doubt):
     for discrete in (nvidia(0), {"vendor": "intel", "pci": address(0)}):
         enter({"gpus": [INTEGRATED, discrete]})
         assert gpus(plan_ranks(2)) == [address(0)] * 2
@@ -164,7 +171,7 @@ def test_the_vendor_with_most_gpus_wins_and_the_warning_says_how_to_choose(enter
     assert gpus(plan_ranks(1)) == [address(0)]
 
 
-def test_unlike_cards_are_named_by_uuid_unless_numbers_chose_among_them(enter):
+def test_unlike_cards_are_named_by_uuid_unless_numbers_chose_among_them(enter, in_doubt):
     machine = {"numa_cpus": ["0-2"], "gpus": [nvidia(0), nvidia(1, device_id=0x20B0), nvidia(2)]}
     for env in ({}, {"CUDA_VISIBLE_DEVICES": "2,1,0"}):
         enter(machine, **env)

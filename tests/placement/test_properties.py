@@ -2,24 +2,28 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.placement.machines import address, uuid
-from ur_py import PciAddress, Uuid
+from ur_py import InvalidValueError, PciAddress, Uuid
 from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.machine import Machine
 from ur_py.kernel.topology import Topology
 from ur_py.masks.prediction import predict_outcomes
-from ur_py.placement.core_shares import share_blindly, share_by_gpu
-from ur_py.placement.cpus import cores_by_node
-from ur_py.placement.plan import Node
+from ur_py.placement.core_shares import joined, share_blindly, share_by_gpu
+from ur_py.placement.gpu_shares import match_gpus
+from ur_py.placement.plan import Node, Request
 
 
 @st.composite
-def jobs(draw):
-    """A node, the allowed CPUs and the ids of the GPUs that the mask leaves."""
+def jobs(draw, is_plain=False):
+    """A node, the allowed CPUs and the ids of the GPUs that the mask leaves.
+
+    Unless it `is_plain`, the node may have L3 regions and two kinds of cores.
+    """
     owners = draw(st.lists(st.integers(0, 3), min_size=1, max_size=40))
     threads = draw(st.integers(1, 3))
     cores = [tuple(range(n, threads * len(owners), len(owners))) for n in range(len(owners))]
@@ -27,7 +31,16 @@ def jobs(draw):
         tuple(sorted(cpu for n, core in enumerate(cores) for cpu in core if owners[n] == node))
         for node in range(4)
     ]
-    topology = Topology(tuple(cores), tuple(nodes))
+
+    def groups(most):
+        labels = st.lists(st.integers(0, most - 1), min_size=len(cores), max_size=len(cores))
+        pairs = [] if is_plain or draw(st.booleans()) else zip(cores, draw(labels), strict=True)
+        found = {}
+        for core, label in pairs:
+            found.setdefault(label, []).append(core)
+        return tuple(map(joined, found.values()))
+
+    topology = Topology(tuple(cores), tuple(nodes), groups(4), groups(2))
     machine = [
         KernelGpu(
             PciAddress.parse(address(n)),
@@ -44,9 +57,9 @@ def jobs(draw):
     ]
     mask = draw(st.lists(st.integers(0, len(machine) - 1), min_size=1, unique=True))
     allowed = draw(st.just(topology.cpus) | st.sets(st.sampled_from(topology.cpus), min_size=1))
-    sections = {"gpus": tuple(machine), "gateways": (), "topology": topology}
+    sections = {"gpus": tuple(machine), "gateways": (), "pci": (), "topology": topology}
     env = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, mask))}
-    node = Node(Inventory(Machine(sections.__getitem__), env))
+    node = Node(Inventory(Machine(sections.__getitem__), env), Request())
     return node, frozenset(allowed), [machine[n].id for n in mask]
 
 
@@ -65,22 +78,23 @@ def check_cpus(shares, allowed, topology):
 def test_plans(job, ranks, size):
     node, allowed, visible = job
     size = min(size, len(visible))
-    rows = node.rows(ranks, size, allowed)
-    assert rows == Node(Inventory(node.machine, node.env)).rows(ranks, size, set(allowed))
+    rows = Node(node.inventory, Request(size)).rows(ranks, allowed)
+    assert rows == Node(node.inventory, Request(size)).rows(ranks, set(allowed))
     check_cpus([row.cpus for row in rows], allowed, node.topology)
     uses = Counter(gpu for row in rows for gpu in row.gpus)
     assert uses.keys() <= set(visible)
     assert max(uses.values()) - min(uses[gpu] for gpu in visible) <= 1
     for row in rows:
         assert len(set(row.gpus)) == size
-        assert predict_outcomes(node.machine, row.env.apply(node.env))["cuda"].gpus == row.gpus
+        env = row.env.apply(node.inventory.env)
+        assert predict_outcomes(node.machine, env)["cuda"].gpus == row.gpus
 
 
 @settings(max_examples=150)
-@given(jobs(), st.integers(1, 12))
+@given(jobs(is_plain=True), st.integers(1, 12))
 def test_ranks_are_near_and_even_where_their_node_has_room_and_are_warned_elsewhere(job, ranks):
     node, allowed, _ = job
-    rows = node.rows(ranks, 1, allowed)
+    rows = node.rows(ranks, allowed)
     cores = [core for core in node.topology.cores if allowed.intersection(core)]
     for number, cpus in enumerate(map(set, node.topology.numa_nodes)):
         own = [row for row in rows if cpus and row.numa_node == number]
@@ -96,12 +110,43 @@ def test_ranks_are_near_and_even_where_their_node_has_room_and_are_warned_elsewh
 @given(jobs(), st.data())
 def test_ranks_that_each_see_only_their_own_gpu_do_not_overlap(job, data):
     node, allowed, visible = job
-    nodes = cores_by_node(allowed, node.topology)
-    near = [node.near([at]) for at in range(len(visible))]
-    sharing = data.draw(st.lists(st.sampled_from(near), min_size=1, max_size=12))
-    shares = [share_blindly(nodes, cpus, rank, len(sharing)) for rank, cpus in enumerate(sharing)]
+    cores = node.cores(allowed)
+    near = [node.near((at,)) for at in range(len(visible))]
+    ranks = data.draw(st.integers(1, 12))
+    shares = [joined(share_blindly(cores, rank, ranks)) for rank in range(ranks)]
     check_cpus(shares, allowed, node.topology)
     alone = data.draw(st.lists(st.integers(0, len(near) - 1), min_size=1, unique=True))
-    shares = [share_by_gpu(nodes, near, [gpu], rank, len(alone)) for rank, gpu in enumerate(alone)]
+    shares = [share_by_gpu(cores, near, [gpu], rank, len(alone)) for rank, gpu in enumerate(alone)]
     if shares != [None] * len(alone):
-        check_cpus(shares, allowed, node.topology)
+        check_cpus(list(map(joined, shares)), allowed, node.topology)
+
+
+@settings(max_examples=150)
+@given(jobs(), st.integers(1, 6), st.integers(1, 6), st.booleans())
+def test_a_count_of_cores_is_met_exactly_or_refused(job, ranks, count, smt):
+    node, allowed, _ = job
+    cores = [core for core in map(allowed.intersection, node.topology.cores) if core]
+    node = Node(node.inventory, Request(1, count, smt=smt))
+    if ranks * count > len(cores):
+        with pytest.raises(InvalidValueError, match=f"make up only {len(cores)}"):
+            node.rows(ranks, allowed)
+        return
+    rows = node.rows(ranks, allowed)
+    used = [[core for core in cores if not core.isdisjoint(row.cpus)] for row in rows]
+    assert [len(own) for own in used] == [count] * ranks
+    assert len({core for own in used for core in own}) == ranks * count
+    for row, own in zip(rows, used, strict=True):
+        assert len(row.cpus) == (sum(map(len, own)) if smt else count)
+
+
+@settings(max_examples=200)
+@given(*[st.lists(st.integers(0, 3), min_size=1, max_size=12)] * 2)
+def test_bound_ranks_load_gpus_evenly_and_as_many_as_can_be_are_near(gpu_nodes, rank_nodes):
+    places = [frozenset([node]) for node in gpu_nodes]
+    ranks = range(len(rank_nodes))
+    shares = match_gpus(ranks, 1, range(len(places)), places, lambda r, p: rank_nodes[r] not in p)
+    uses = Counter(gpu for [gpu] in shares)
+    assert max(uses.values()) - min(uses[gpu] for gpu in range(len(places))) <= 1
+    if len(ranks) <= len(places):
+        near = sum(gpu_nodes[gpu] == node for [gpu], node in zip(shares, rank_nodes, strict=True))
+        assert near == (Counter(gpu_nodes) & Counter(rank_nodes)).total()

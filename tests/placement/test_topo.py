@@ -7,7 +7,17 @@ import pytest
 
 from tests.machines.files import cpu_numbers
 from tests.machines.tree import load_description, partitioned_machine, write_machine
-from tests.placement.machines import FRONTIER, address, nvidia, on, one_error, reported, tree, uuid
+from tests.placement.machines import (
+    FRONTIER,
+    address,
+    frontier_with_l3,
+    nvidia,
+    on,
+    one_error,
+    reported,
+    tree,
+    uuid,
+)
 from tests.rig import on_amd
 from tests.standins import nvml
 from tests.support.oracles import PROJECT, need_capture, need_program
@@ -190,6 +200,37 @@ def test_the_picture_is_legible(machine, last, tmp_path):
     done = on(machine, "topo", "--svg", tmp_path / "node.svg")
     assert (done.returncode, done.stdout) == (0, "")
     assert last in " ".join(checked_texts(tmp_path / "node.svg"))
+
+
+def test_l3_regions_are_in_the_tree_the_data_and_the_picture(tmp_path):
+    machine = frontier_with_l3()
+    assert "|  2 L3 regions: 0-7,64-71  8-15,72-79" in on(machine, "topo").stdout.splitlines()
+    found = topo(machine, "--svg", tmp_path / "node.svg")
+    assert [cpus for n in found["numa_nodes"] for cpus in n["l3_regions"]] == machine["l3_cpus"]
+    assert {f"L3 {cpus}" for cpus in machine["l3_cpus"]} < set(checked_texts(tmp_path / "node.svg"))
+
+
+def test_the_matrix_has_the_kind_of_link_between_each_pair(tmp_path):
+    switch = ["0000:01:01.0", "0000:02:00.0"]
+    gpus = [
+        {"pci": address(0), "bridges": [*switch, "0000:03:00.0"]},
+        {"pci": address(1), "bridges": [*switch, "0000:03:01.0"]},
+        {"pci": address(2), "numa": 1},
+        {"pci": address(3), "partitions": 2},
+    ]
+    machine = {"numa_cpus": ["0", "1"], "gpus": gpus, "xgmi": [[address(1), address(2)]]}
+    matrix = topo(machine, "--matrix")["matrix"]
+    assert list(matrix) == [*map(address, range(3)), f"{address(3)}/0", f"{address(3)}/1"]
+    assert list(matrix[address(1)].values()) == [
+        *("pci_switch", "same_card", "xgmi", "numa_node", "numa_node")
+    ]
+    text = on(machine, "topo", "--matrix").stdout
+    assert text.splitlines()[4].split() == [
+        *("3", f"{address(3)}/0", "numa_node", "numa_node", "system", "-", "same_card")
+    ]
+    (tmp_path / "node.json").write_text(on(machine, "--json").stdout)
+    assert on({}, "topo", "--matrix", "--from", tmp_path / "node.json").stdout == text
+    assert "matrix" not in topo(machine) and topo({}, "--matrix")["matrix"] == {}
 
 
 def test_foreign_text_stays_text(tmp_path):

@@ -12,7 +12,7 @@ from tests.support.oracles import PROJECT, need_program
 from tests.support.run import child_environment, merge
 
 MPIS = ("openmpi", "mpich")
-_FLAGS = {
+FLAGS = {
     # Shared memory carries the messages, and the launcher talks over the loopback interface.
     "openmpi": "--allow-run-as-root --oversubscribe --mca plm isolated --mca pml ob1 "
     "--mca btl self,vader --mca btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo",
@@ -48,7 +48,7 @@ def mpirun(mpi, ranks, command, env=None, *, prefix=(), bind="none", timeout=120
     `bind` is the launcher's own binding: "none", "core" or "hwthread". Ranks' lines may
     interleave, so each rank should write its line in one piece.
     """
-    launcher = [need_program(f"mpirun.{mpi}"), *_FLAGS[mpi].split(), _BINDING[mpi], bind]
+    launcher = [need_program(f"mpirun.{mpi}"), *FLAGS[mpi].split(), _BINDING[mpi], bind]
     words = [str(word) for word in (*prefix, *launcher, "-n", ranks, *command)]
     # Open MPI names its folder after the user id, which is 0 for everyone on the rig.
     with tempfile.TemporaryDirectory() as folder:

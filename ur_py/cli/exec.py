@@ -1,7 +1,7 @@
 """Give this rank its GPUs and cores, and become COMMAND. No driver is loaded.
 
     srun urinfo exec -- ./program
-    mpirun --bind-to none -n 8 urinfo exec -- ./program
+    mpirun -n 8 urinfo exec --omp --set 'UCX_NET_DEVICES={rdma}:1' -- ./program
 
 `auto` keeps what the launcher has already chosen for this rank, and otherwise splits.
 """
@@ -10,23 +10,63 @@ import argparse
 import os
 
 from ur_py.cli.output import complain, say, say_json
-from ur_py.cli.rank_rows import add_share_options, row_json, row_lines
 from ur_py.info import InvalidValueError
 from ur_py.info.errors import quoted
 from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.machine import Machine
 from ur_py.placement.binding import MODES, Binding, Options
-from ur_py.placement.cpus import stated_cpus
 from ur_py.placement.launch import read_launch
-from ur_py.placement.plan import Node, check_count
+from ur_py.placement.plan import Node, Request
 from ur_py.process.affinity import bind
 from ur_py.process.replace import NOT_FOUND, OWN_FAILURE, inherited_environment, replace, status_for
 
 FAILURE_STATUS = OWN_FAILURE
 
+_SET_HELP = (
+    "set a variable; repeat it for more. Fields: {local_rank} {local_ranks} {gpu} {numa} {cpus} "
+    "{threads} {net} {rdma}, and a backend's index of the rank's GPU, such as {hsa}"
+)
+
 
 def _mode(text: str) -> str:
     return text.strip().lower()
+
+
+def add_share_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `plan` has too."""
+    add = parser.add_argument
+    add("--gpus-per-rank", type=int, metavar="N", help="GPUs for each rank (1)")
+    add("--cpus", metavar="LIST", help="the allowed CPUs, such as 1-7,9-15")
+    add("--cores-per-rank", type=int, metavar="N", help="cores for each rank (all the near ones)")
+    add("--no-smt", action="store_true", help="use one hardware thread of each core")
+    add("--omp", action="store_true", help="set OMP_NUM_THREADS, OMP_PLACES and OMP_PROC_BIND")
+    add(
+        "--mem-bind", metavar="strict|prefer", help="take memory from the nodes of the rank's cores"
+    )
+    add("--peers", action="store_true", help="leave all GPUs visible, with the rank's own first")
+    add("--set", action="append", default=[], metavar="NAME=TEMPLATE", help=_SET_HELP)
+    add("--mask-style", default="uuid", metavar="uuid|index", help="how masks name GPUs (uuid)")
+    add("--timeout", type=float, metavar="SECONDS", help="how long a driver may take (30)")
+
+
+def request_of(args: argparse.Namespace) -> Request:
+    if args.timeout is not None and not 0 < args.timeout <= 3600:
+        from ur_py.snapshot import check_timeout  # too slow to import for a plainly good value
+
+        check_timeout(args.timeout)
+    if bare := [setting for setting in args.set if "=" not in setting]:
+        raise InvalidValueError(f"--set takes NAME=TEMPLATE, not {quoted(bare[0])}")
+    settings = (setting.partition("=") for setting in args.set)
+    return Request(
+        1 if args.gpus_per_rank is None else args.gpus_per_rank,
+        args.cores_per_rank,
+        smt=not args.no_smt,
+        omp=args.omp,
+        mem_bind=args.mem_bind,
+        peers=args.peers,
+        variables={name.strip(): template for name, _, template in settings},
+        mask_style=args.mask_style,
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,23 +82,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _decide(args: argparse.Namespace) -> Binding:
-    if args.gpus == "keep" and args.gpus_per_rank is not None:
-        raise InvalidValueError("--gpus keep and --gpus-per-rank contradict each other")
-    if args.cores == "keep" and args.cpus is not None:
-        raise InvalidValueError("--cores keep and --cpus contradict each other")
-    launch = read_launch(args.rank, args.ranks)
-    size = 1 if args.gpus_per_rank is None else args.gpus_per_rank
-    check_count("the count of ranks", launch.ranks)
-    check_count("the count of GPUs for a rank", size)
-    machine = Machine()
-    cpus = None if args.cpus is None else stated_cpus(args.cpus, machine.topology)
+    for kept, option, is_given in (
+        ("gpus", "--gpus-per-rank", args.gpus_per_rank is not None),
+        ("gpus", "--peers", args.peers),
+        ("cores", "--cpus", args.cpus is not None),
+        ("cores", "--cores-per-rank", args.cores_per_rank is not None),
+    ):
+        if is_given and getattr(args, kept) == "keep":
+            raise InvalidValueError(f"--{kept} keep and {option} contradict each other")
+    request, machine, cpus = request_of(args), Machine(), None
     is_simulated = args.dry_run and not machine.runs_this_process
-    options = Options(args.gpus, args.cores, size, cpus, args.dry_run, is_simulated)
-    return Binding(Node(Inventory(machine, os.environ)), launch, options)
+    launch = read_launch(args.rank, args.ranks, machine, is_simulated)
+    if args.cpus is not None:
+        from ur_py.placement.cpus import stated_cpus
+
+        cpus = stated_cpus(args.cpus, machine.topology)
+    inventory = Inventory(machine, launch.mended.apply(os.environ), timeout=args.timeout)
+    options = Options(args.gpus, args.cores, cpus, args.dry_run, is_simulated)
+    return Binding(Node(inventory, request), launch, options)
 
 
 def _report(binding: Binding, as_json: bool) -> None:
-    row = binding.row_with_network_card()
+    from ur_py.cli.rank_rows import row_json, row_lines
+
+    row = binding.row
     if as_json:
         say_json("exec", {**row_json(row), "ranks": binding.ranks, "why": binding.why})
     else:
@@ -82,6 +129,10 @@ def run(args: argparse.Namespace) -> int:
         _report(binding, args.json)
         return 0
     bind(binding.row.cpus)
+    if binding.row.mem_bind:
+        from ur_py.process.memory_policy import bind_memory
+
+        bind_memory(binding.row.memory_nodes, strict=binding.row.mem_bind == "strict")
     try:
         replace(command, binding.row.env.apply(inherited_environment()))
     except OSError as error:

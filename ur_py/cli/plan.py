@@ -3,25 +3,23 @@
 import argparse
 import os
 
+from ur_py.cli.exec import add_share_options, request_of
 from ur_py.cli.options import add_from, add_json, saved_origin
 from ur_py.cli.output import complain, say, say_json
-from ur_py.cli.rank_rows import add_share_options, row_json, row_lines
-from ur_py.kernel.machine import Machine
+from ur_py.cli.rank_rows import row_json, row_lines
 from ur_py.placement.plan import plan_on, warnings_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ranks", type=int, required=True, metavar="N", help="ranks on the node")
     add_share_options(parser)
-    parser.set_defaults(gpus_per_rank=1)
     add_json(parser)
     add_from(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    saved = saved_origin(args)
-    machine = saved.machine() if saved else Machine()
-    rows = plan_on(machine, args.ranks, args.gpus_per_rank, args.cpus)
+    request = request_of(args)
+    rows = plan_on(saved_origin(args), args.ranks, request, args.cpus, args.timeout)
     for warning in warnings_of(rows):
         complain(f"warning: {warning}")
     if args.json:

@@ -1,21 +1,24 @@
-"""Show where each rank of an MPI job runs, and find what is misplaced. It needs mpi4py.
+"""Show where each rank of a job runs, and find what is misplaced.
 
-    srun urinfo exec -- urinfo ranks
+    srun urinfo exec -- urinfo ranks            # through MPI, with mpi4py; rank 0 prints
+    srun urinfo exec -- urinfo ranks -o DIR/    # without MPI: a file for each rank,
+    urinfo ranks --merge DIR                    # and then the report
 
-Start it as you start your program. Rank 0 prints, and a finding makes its exit status 1.
+Start it as you start your program. A finding makes the exit status 1.
 """
 
 import argparse
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
+from ur_py.checks.ranks.folder import read_views, write_view
 from ur_py.checks.ranks.gather import gather_views
 from ur_py.checks.ranks.job import JobFinding, JobReport, judge_job
 from ur_py.checks.ranks.probe import RankView
 from ur_py.cli.options import add_json, add_probing, tracer
-from ur_py.cli.output import say, say_json, table
+from ur_py.cli.output import complain, say, say_json, table
 from ur_py.cli.topo_words import counted
 from ur_py.info import InvalidValueError
 from ur_py.info.cpulist import format_cpulist
@@ -26,6 +29,9 @@ _WIDEST_HOSTS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    way = parser.add_mutually_exclusive_group()
+    way.add_argument("-o", "--output", metavar="DIR/", help="write this rank's file in DIR")
+    way.add_argument("--merge", metavar="DIR", help="report on the files that -o has written")
     add_json(parser)
     add_probing(parser)
 
@@ -38,15 +44,16 @@ def _numbers(ranks: Sequence[int]) -> str:
 def _gpus(view: RankView) -> str:
     if not view.gpus:
         return "?" if view.gpus is None else "-"
-    return short_list([gpu + "*" * view.predicted for gpu in view.gpus]).replace(", ", ",")
+    own = short_list([gpu + "*" * view.predicted for gpu in view.gpus]).replace(", ", ",")
+    return f"{own} (+{counted(view.peers, 'peer')})" if view.peers else own
 
 
 def _finding(finding: JobFinding) -> str:
     ranks = f"rank{'s' * (len(finding.ranks) > 1)} {_numbers(finding.ranks)}"
-    return f"[{finding.code}] {finding.hosts}, {ranks}: {finding.cause}"
+    return f"[{finding.code}] {', '.join(filter(None, (finding.hosts, ranks)))}: {finding.cause}"
 
 
-def _lines(views: Sequence[RankView], report: JobReport) -> Iterator[str]:
+def _lines(views: Mapping[int, RankView], report: JobReport) -> Iterator[str]:
     rows: list[list[object]] = [["HOST", "RANK", "CPUS", "GPUS"]]
     legend = []
     for block in report.blocks:
@@ -68,20 +75,35 @@ def _lines(views: Sequence[RankView], report: JobReport) -> Iterator[str]:
 
 
 def _row(rank: int, view: RankView) -> dict[str, object]:
-    fields = {name: getattr(view, name) for name in ("host", "cpus", "gpus", "predicted")}
+    fields = {name: getattr(view, name) for name in ("host", "cpus", "gpus", "predicted", "peers")}
     return {"rank": rank, **fields, "problem": view.problem or None}
 
 
-def run(args: argparse.Namespace) -> int:
-    if os.environ.get("UR_PY_SNAPSHOT"):
-        raise InvalidValueError("ranks looks at a running job: unset UR_PY_SNAPSHOT")
-    views = gather_views(args.timeout or DEFAULT_TIMEOUT, tracer() if args.trace else None)
-    if views is None:
-        return 0  # a launcher may end rank 0 in mid-sentence if another rank fails first
-    report = judge_job(views)
-    if args.json:
-        rows = [_row(rank, view) for rank, view in enumerate(views)]
+def _report(views: Mapping[int, RankView], missing: Sequence[int], as_json: bool) -> int:
+    report = judge_job(views, missing)
+    if as_json:
+        rows = [_row(rank, view) for rank, view in sorted(views.items())]
         say_json("ranks", {"ranks": rows, **attrs.asdict(report)})
     else:
         say(_lines(views, report))
     return int(bool(report.findings))
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.merge is not None:
+        merged = read_views(args.merge)
+        for warning in merged.warnings:
+            complain(f"warning: {warning}")
+        return _report(merged.views, merged.missing, args.json)
+    if os.environ.get("UR_PY_SNAPSHOT"):
+        raise InvalidValueError("ranks looks at a running job: unset UR_PY_SNAPSHOT")
+    timeout, trace = args.timeout or DEFAULT_TIMEOUT, tracer() if args.trace else None
+    if args.output is not None:
+        if args.json:
+            raise InvalidValueError("-o prints nothing: give --json to --merge")
+        write_view(args.output, timeout, trace)
+        return 0
+    views = gather_views(timeout, trace)
+    if views is None:
+        return 0  # a launcher may end rank 0 in mid-sentence if another rank fails first
+    return _report(dict(enumerate(views)), (), args.json)

@@ -4,8 +4,10 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from ur_py.cli import topo_words as words
+from ur_py.cli.destination import Destination
 from ur_py.cli.options import add_report_options, open_origin, report_failures
-from ur_py.cli.output import say, say_json
+from ur_py.cli.output import say, say_json, table
+from ur_py.info import InvalidValueError
 from ur_py.inventory.observed import MAP_KEYS
 from ur_py.placement.layout import Branch, Record, describe_layout, forest
 
@@ -15,6 +17,9 @@ Item = tuple[str, Sequence["Item"]]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--svg", metavar="FILE", help="write a picture instead of the tree")
+    parser.add_argument(
+        "--matrix", action="store_true", help="show the kind of link between each pair of GPUs"
+    )
     add_report_options(parser)
 
 
@@ -53,6 +58,9 @@ def _lines(layout: Record) -> Iterator[str]:
     yield f"{layout['host']}: {words.summary(layout)}"
     for node, branches in forest(layout).items():
         yield ": ".join(filter(None, words.node_heading(layout, node)))
+        if regions := words.l3_regions(layout, node):
+            title = words.counted(len(regions), "L3 region")
+            yield f"{'|' if branches else ' '}  {title}: {'  '.join(regions)}"
         yield from _tree([_item(branch) for branch in branches])
     if layout["links"]:
         yield "Direct GPU links"
@@ -62,16 +70,29 @@ def _lines(layout: Record) -> Iterator[str]:
     yield from words.notes(layout)
 
 
-def run(args: argparse.Namespace) -> int:
-    origin = open_origin(args, MAP_KEYS, with_links=True)
-    layout = describe_layout(origin)
-    if args.svg is not None:
-        from ur_py.cli.topo_svg import picture
-        from ur_py.files import write_atomically
+def _matrix_lines(matrix: dict[str, dict[str, str]]) -> list[str]:
+    """Columns go by the numbers of the rows, as GPU ids would make them too wide."""
+    rows = [
+        [number, gpu, *(None if other == gpu else kind for other, kind in kinds.items())]
+        for number, (gpu, kinds) in enumerate(matrix.items())
+    ]
+    return table([["#", "GPU", *range(len(rows))], *rows]) if rows else ["No GPU."]
 
-        write_atomically(args.svg, picture(layout))
+
+def run(args: argparse.Namespace) -> int:
+    svg = None if args.svg is None else Destination(args.svg, args)
+    if svg and svg.is_stdout and (args.json or args.matrix):
+        raise InvalidValueError("the picture and the report cannot both go to stdout")
+    origin = open_origin(args, MAP_KEYS, with_links=True)
+    layout = describe_layout(origin, with_matrix=args.matrix)
+    if svg:
+        from ur_py.cli.topo_svg import picture
+
+        svg.write(picture(layout))
     if args.json:
         say_json("topo", layout)
-    elif args.svg is None:
+    elif args.matrix:
+        say(_matrix_lines(layout["matrix"]))
+    elif not svg:
         say(_lines(layout))
     return report_failures(origin, origin.adapters)

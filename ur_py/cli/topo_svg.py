@@ -20,8 +20,11 @@ INK, FAINT, WARNING, WIRE = "#1c2733", "#566573", "#a4262c", "#8a99a8"
 # Fill and outline. They differ in lightness too, for print and for colour-blind readers.
 PANEL, GPU, NETWORK = ("#f4f6f8", "#c3ccd5"), ("#dcebfa", "#2f6fb0"), ("#fff3d6", "#b07d12")
 CHIP, EMPTY = ("#ffffff", "#8db4dc"), ("#ffffff", "#d9dfe5")
+CACHE = ("#e3f1e1", "#5a9154")
 MONO = "DejaVu Sans Mono, Menlo, Consolas, monospace"
 SANS = "DejaVu Sans, Helvetica, Arial, sans-serif"
+
+_Colours = tuple[str, str]
 
 
 class _Canvas:
@@ -54,7 +57,7 @@ class _Canvas:
         y: float,
         width: float,
         height: float,
-        colours: tuple[str, str],
+        colours: _Colours,
         behind: int | None = None,
     ) -> float:
         """`behind` is the count that the shapes had before its content was drawn."""
@@ -75,19 +78,37 @@ def _main_label(unit: Record) -> str:
     return next(compute, found[0] if found else "")
 
 
-def _partitions(canvas: _Canvas, x: float, y: float, width: float, parts: list[Record]) -> float:
-    texts = [
-        f"/{'?' if part['partition'] is None else part['partition']} {_main_label(part)}"
-        for part in parts
-    ]
-    fitting = max(1, int(width // (max(map(len, texts)) * CHARACTER + PAD)))
+def _chips(
+    canvas: _Canvas, x: float, y: float, width: float, chips: list[tuple[str, str]], fill: _Colours
+) -> float:
+    """A grid of small boxes. Each of `chips` is a text and its colour."""
+    fitting = max(1, int(width // (max(len(text) for text, _ in chips) * CHARACTER + PAD)))
     columns = min(4, fitting - fitting % 2 or 1)
     step = (width + 4) / columns
-    for place, (part, text) in enumerate(zip(parts, texts, strict=True)):
+    for place, (text, colour) in enumerate(chips):
         left, top = x + place % columns * step, y + 4 + place // columns * CELL_HEIGHT
-        bottom = canvas.box(left, top, step - 4, CELL_HEIGHT - 4, CHIP)
-        canvas.text(left + 4, top + 2, text, WARNING if part["problem"] else INK)
+        bottom = canvas.box(left, top, step - 4, CELL_HEIGHT - 4, fill)
+        canvas.text(left + 4, top + 2, text, colour)
     return bottom
+
+
+def _partitions(canvas: _Canvas, x: float, y: float, width: float, parts: list[Record]) -> float:
+    chips = [
+        (
+            f"/{'?' if part['partition'] is None else part['partition']} {_main_label(part)}",
+            WARNING if part["problem"] else INK,
+        )
+        for part in parts
+    ]
+    return _chips(canvas, x, y, width, chips, CHIP)
+
+
+def _l3_regions(canvas: _Canvas, x: float, y: float, width: float, regions: list[str]) -> float:
+    """A list that is too long for one line, as with interleaved CPU numbers, is cut short."""
+    most = int((width - PAD) / CHARACTER)
+    texts = (f"L3 {cpus}" for cpus in regions)
+    chips = [(text if len(text) <= most else f"{text[: most - 3]}...", INK) for text in texts]
+    return _chips(canvas, x, y, width, chips, CACHE) if chips else y
 
 
 def _device(canvas: _Canvas, x: float, top: float, right: float, device: Record, via: str) -> float:
@@ -139,6 +160,8 @@ def _panels(canvas: _Canvas, top: float, layout: Record) -> tuple[float, float]:
             title, cpus = words.node_heading(layout, node)
             y = canvas.heading(x + PAD, top + PAD, title)
             y = canvas.paragraph(x + PAD, y, PANEL_WIDTH - 2 * PAD, cpus)
+            regions = words.l3_regions(layout, node)
+            y = _l3_regions(canvas, x + PAD, y, PANEL_WIDTH - 2 * PAD, regions)
             bottoms[x] = _branches(canvas, x + PAD, y + 2, x + PANEL_WIDTH - PAD, branches) + PAD
         for x in bottoms:
             canvas.box(x, top, PANEL_WIDTH, max(bottoms.values()) - top, PANEL, behind)

@@ -28,6 +28,10 @@ def node_heading(layout: Record, number: int | None) -> tuple[str, str]:
     return f"NUMA node {number}", cpus
 
 
+def l3_regions(layout: Record, number: int | None) -> list[str]:
+    return next((node["l3_regions"] for node in layout["numa_nodes"] if node["node"] == number), [])
+
+
 def way(steps: tuple[str, ...]) -> str:
     """A root bus has no device number, which tells it from a bridge."""
     return " > ".join(step if "." in step else f"root {step}" for step in steps)

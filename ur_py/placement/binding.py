@@ -3,29 +3,27 @@
 The decision is a pure function of the node, the launch and the options. It reads nothing itself.
 """
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import NamedTuple
+
+import attrs
 
 from ur_py.info import InvalidValueError
 from ur_py.info.cpulist import CpuSet, format_cpulist
-from ur_py.masks.exposure import Visibility
-from ur_py.placement.core_shares import share_blindly, share_by_gpu
-from ur_py.placement.cpus import cores_by_node
-from ur_py.placement.gpu_shares import Share
+from ur_py.placement.core_shares import Cores, Near, joined, share_blindly, share_by_gpu
+from ur_py.placement.gpu_shares import Share, match_gpus
 from ur_py.placement.launch import Launch
-from ur_py.placement.launchers import FLUX
-from ur_py.placement.nearness import near_cpus
-from ur_py.placement.plan import Node, RankPlan, all_cpus, crowding, with_network_cards
+from ur_py.placement.launchers import FLUX, JSRUN, PYTORCH_LAUNCHERS, SLURM
+from ur_py.placement.plan import Node, RankPlan, all_cpus, crowding
 
 MODES = ("auto", "split", "keep")
 
 
 class Options(NamedTuple):
-    """What the user asked of `exec`."""
+    """What the user asked of `exec`, beside what it shares with `plan`."""
 
     gpus: str = "auto"
     cores: str = "auto"
-    gpus_per_rank: int = 1
     cpus: Set[int] | None = None
     dry_run: bool = False
     # A dry run on a sysroot: the launch's CPUs are not those of the node.
@@ -36,96 +34,231 @@ class Binding:
     """`row` is what the rank gets. `why` explains its "rank", "gpus" and "cores"."""
 
     def __init__(self, node: Node, launch: Launch, options: Options) -> None:
-        self._node, self._launch = node, launch
-        self._rank, self.ranks, self._size = launch.rank, launch.ranks, options.gpus_per_rank
-        self._declared = launch.gpus_per_task
+        self._node, self._launch, self._options = node, launch, options
+        self._rank, self.ranks = launch.rank, launch.ranks
+        self._cautions = list(launch.mended.warnings)
+        # Whether the launcher's binding stands, in place of one set of CPUs for all the ranks.
+        self._follows_launcher = False
         self.why = {"rank": f"{launch.rank} of {launch.ranks}, from {launch.source}"}
         self._keeps_gpus, self.why["gpus"] = self._decide_gpus(options.gpus)
-        self._keeps_cores, self._allowed, self.why["cores"] = self._decide_cores(options)
-        self._cautions = crowding(self.ranks, self._allowed)
+        self._group, allowed, self.why["cores"] = self._decide_cores(options)
+        self._cores = node.cores(allowed)
         self.row = self._row()
 
     def _decide_gpus(self, mode: str) -> tuple[bool, str]:
-        visible = self._node.visible
+        node, launch = self._node, self._launch
+        vendor = node.visible.vendor
+        is_all = len(node.visible) >= len(node.machine.gpus_of(vendor))
         if mode == "keep":
             return True, "kept, as --gpus says"
-        if mode == "auto" and self._declared:
-            return True, f"kept, as {self._declared[0]} says that they are this task's"
-        if mode == "auto" and len(visible) == self._size == 1 and not visible.sees_others:
+        if mode == "auto" and launch.gpus_per_task:
+            return True, f"kept, as {launch.gpus_per_task[0]} says that they are this task's"
+        if mode == "auto" and launch.launcher == JSRUN and not is_all:
+            return True, "kept, as jsrun has chosen them for this resource set"
+        if mode == "split" or is_all or len(node.visible) > 1:  # one of several is the rank's own
+            node.use_tiles_for(self.ranks)
+        visible = node.visible
+        is_one = len(visible) == node.request.gpus_per_rank == 1 and not visible.sees_others
+        if mode == "auto" and is_one:
             return True, "kept, as only one is visible"
         if visible.tokens:
             return False, f"split by token, as {visible.reason}"
         return False, f"split, from the {len(visible)} that {visible.runtime} can use"
 
-    def _decide_cores(self, options: Options) -> tuple[bool, Set[int], str]:
-        """Whether to keep the affinity, the CPUs that all ranks plan with, and why."""
-        affinity, cpuset = self._launch.affinity, self._launch.cpuset
-        mode, stated = options.cores, options.cpus
-        # Kept affinities differ among ranks, so they must not decide who gets which GPU.
-        common = affinity if self.ranks == 1 else cpuset
+    def _decide_cores(self, options: Options) -> tuple[Sequence[int], Set[int], str]:
+        """The ranks that this one splits CPUs with, those CPUs, and why. No ranks means to keep."""
+        launch, everyone = self._launch, range(self.ranks)
+        affinity, cpuset, stated = launch.affinity, launch.cpuset, options.cpus
         if stated is not None:
             if not options.dry_run and not stated <= cpuset:
                 raise InvalidValueError(f"--cpus leaves the job's cpuset, {format_cpulist(cpuset)}")
-            return False, stated, f"split, from the CPUs of --cpus, {format_cpulist(stated)}"
-        if mode == "keep":
-            return True, common, "kept, as --cores says"
-        if self._node.visible.tokens:
-            return True, common, "kept, as the GPUs' places are unknown"
-        if mode == "auto" and affinity < cpuset:
-            why = f"kept, as the affinity is narrower than the cpuset, {format_cpulist(cpuset)}"
-            return True, common, why
-        if options.is_simulated:
-            return False, all_cpus(self._node.topology), "split, from all the CPUs of the sysroot"
-        if self._launch.launcher in (
-            None,
-            "torchrun",
-        ):  # they bind no rank, so all inherit one affinity
-            return False, affinity, f"split, from the affinity, {format_cpulist(affinity)}"
-        return False, cpuset, f"split, from the job's cpuset, {format_cpulist(cpuset)}"
+            return everyone, stated, f"split, from the CPUs of --cpus, {format_cpulist(stated)}"
+        is_whole = affinity == cpuset and len(set(launch.affinities or ())) == 1
+        splits_all = options.cores == "split" or (options.cores == "auto" and is_whole)
+        allocation = cpuset if is_whole else launch.allocation
+        if splits_all and self._node.binds_cores:
+            if options.is_simulated and (is_whole or launch.launcher != SLURM):
+                cpus = all_cpus(self._node.topology)
+                return everyone, cpus, "split, from all the CPUs of the sysroot"
+            if allocation:
+                name = "job's cpuset" if allocation == cpuset else "job's allocation"
+                return everyone, allocation, f"split, from the {name}, {format_cpulist(allocation)}"
+        self._follows_launcher = True
+        if options.cores == "keep":
+            return (), affinity, "kept, as --cores says"
+        if not self._node.binds_cores:
+            return (), affinity, "kept, as the GPUs' places are unknown"
+        if splits_all:
+            self._cautions.append("the cores are kept, as the job's CPUs are unknown: give --cpus")
+            return (), affinity, "kept, as the job's CPUs are unknown"
+        given = launch.affinities or ()
+        group = [rank for rank, cpus in enumerate(given) if cpus == affinity]
+        if len(group) > 1 and self._rank in group:
+            why = f"split, from the affinity that {len(group)} ranks have"
+            return group, affinity, f"{why}, {format_cpulist(affinity)}"
+        if launch.is_unsure:
+            self._cautions.append(
+                f"rank {self._rank} keeps CPUs {format_cpulist(affinity)}, and cannot tell whether "
+                "other ranks have them too: turn the launcher's binding off, or give --cpus"
+            )
+        why = f"kept, as the affinity is narrower than the cpuset, {format_cpulist(cpuset)}"
+        return (), affinity, why if affinity < cpuset else "kept, as the launcher has set them"
 
-    def _cpus_beside_kept_gpus(self, share: Share) -> CpuSet:
-        node = self._node
-        own = node.gpus(share)
-        cards = [gpu for gpu in node.machine.gpus if own and gpu.vendor_id == own[0].vendor_id]
+    @property
+    def _advice(self) -> str:
+        """How to get better cores than the launcher gave."""
+        if not self._follows_launcher or self._options.cores != "auto":
+            return ""
+        if self._launch.launcher == SLURM:
+            return "; give each task more cores with srun's -c, or pass --cores split"
+        return "; turn the launcher's binding off, or pass --cores split"
+
+    def _matched_gpus(self, affinities: Sequence[Near]) -> list[Share]:
+        topology = self._node.topology
+        regions = {cpu: n for n, cpus in enumerate(topology.l3_regions) for cpu in cpus}
+        cards, places = self._node.cards_and_places()
+        nodes = {cpus: topology.nodes_of(cpus) for cpus in {*affinities, *places}}
+
+        def remoteness(rank: int, place: Near) -> float:
+            own = affinities[rank]
+            if not own.isdisjoint(place):
+                return len(own - place) / len(own)
+            ends = nodes[own], nodes[place] if place in nodes else topology.nodes_of(place)
+            distances = (topology.distance(one, other) for one in ends[0] for other in ends[1])
+            return min(filter(None, distances), default=1)
+
+        # As in the plan, the first GPU of a NUMA node goes with its first L3 region.
+        order = sorted(range(self.ranks), key=lambda rank: regions.get(min(affinities[rank]), 0))
+        return match_gpus(order, self._node.request.gpus_per_rank, cards, places, remoteness)
+
+    def _gpu_shares(self) -> list[Share]:
+        """Every rank's GPUs. All ranks must agree, so nothing that only this one knows counts."""
+        node, launch = self._node, self._launch
+        if not self._follows_launcher:
+            return node.gpu_shares(self.ranks, self._cores)
+        if launch.affinities and len(set(launch.affinities)) > 1:
+            self.why["gpus"] += ", near each rank's cores"
+            return self._matched_gpus(launch.affinities)
+        common = launch.affinities[0] if launch.affinities else launch.cpuset
+        return node.gpu_shares(
+            self.ranks, node.cores(launch.affinity if self.ranks == 1 else common)
+        )
+
+    def _selected_gpus(self, share: Share) -> list[Share] | None:
+        """The GPU that each rank selects, where all keep the same ones. None where they may not."""
+        node, launch = self._node, self._launch
         # Flux can give each task several GPUs without saying so.
-        all_see_these = len(own) > 1 and not self._declared and self._launch.launcher != FLUX
-        if len(cards) <= 1 or all_see_these:
-            # Programs take the device whose number is their local rank, modulo the count.
-            shares: list[Share] = [(rank % len(share),) for rank in range(self.ranks)]
-            if len(share) > 1 and not node.visible.is_numbered:
-                shares = [share] * self.ranks
+        may_differ = launch.gpus_per_task or launch.launcher in (FLUX, JSRUN)
+        is_one_of_many = len(node.machine.gpus_of(node.visible.vendor)) > 1 and len(share) == 1
+        if is_one_of_many or (may_differ and len(share) > 1):
+            return None
+        if len(share) > 1 and not node.visible.is_numbered:
+            if self._group:
                 self._cautions.append(
                     "the cores may be far from the GPU that this rank selects, as the kernel's "
                     f"files do not tell which one {node.visible.runtime} gives its number"
                 )
-            return node.cpu_shares(shares, self._allowed)[self._rank]
-        nodes = cores_by_node(self._allowed, node.topology)
+            return [share] * self.ranks
+        # Programs take the device whose number is their local rank, modulo the count.
+        return [(rank % len(share),) for rank in range(self.ranks)]
+
+    def _cpus_beside_own_gpus(self, share: Share, cores: Cores) -> CpuSet:
+        """This rank's part of the cores, where it cannot know the other ranks' GPUs."""
+        node, declared = self._node, self._launch.gpus_per_task
+        place, ranks = self._group.index(self._rank), len(self._group)
+        own, near, count = node.gpus(share), node.near(share), node.request.cores_per_rank
+        cards = node.machine.gpus_of(node.visible.vendor)
+        addresses = [gpu.address for gpu in cards]
         # A cgroup hides other tasks' partitions, so only whole cards can be counted.
-        are_whole = all(gpu.partition is None for gpu in (*cards, *own))
-        if self._declared and self._declared[1] and are_whole:
-            near = [near_cpus([gpu], node.topology) for gpu in cards]
-            positions = [cards.index(gpu) for gpu in own]
-            if cpus := share_by_gpu(nodes, near, positions, self._rank, self.ranks):
-                return cpus
-        return share_blindly(nodes, node.near(share), self._rank, self.ranks)
+        are_whole = all(
+            gpu.partition is None and gpu.address in addresses for gpu in (*cards, *own)
+        )
+        units = None
+        if declared and declared[1] and own and are_whole:
+            places = [node.topology.near_cpus([gpu]) for gpu in cards]
+            positions = [addresses.index(gpu.address) for gpu in own]
+            units = share_by_gpu(cores, places, positions, place, ranks, count or 1)
+        units = units or share_blindly(cores, place, ranks, count or 1)
+        if count is None:
+            self._cautions += crowding(ranks, cores)
+            return joined([unit for unit in units if unit[0] in near] or units)
+        from ur_py.placement.core_counts import best_of, require_cores
+
+        require_cores(cores, ranks, count, self._advice)
+        require_cores(
+            node.cores(set(joined(units))), 1, count, ", as the other ranks have the rest"
+        )
+        return joined(best_of(cores, units, near, count))
+
+    def _cpus(self, own: Share, shares: Sequence[Share] | None) -> CpuSet:
+        node, cores, group = self._node, self._cores, self._group
+        if not group and node.request.cores_per_rank is None:
+            return cores.cpus
+        if not group:
+            return node.cpu_shares([own], cores, self._advice)[0][0]
+        if len(cores.all) < len(group) <= len(cores.cpus):
+            self._cautions.append(
+                f"{len(group)} ranks share the cores of CPUs {format_cpulist(cores.cpus)}, each on "
+                f"its own hardware threads{self._advice}"
+            )
+        if shares is None:
+            return self._cpus_beside_own_gpus(own, cores)
+        cpus, cautions = node.cpu_shares([shares[rank] for rank in group], cores, self._advice)
+        self._cautions += cautions
+        return cpus[group.index(self._rank)]
+
+    def _warn_of_shared_cores(self, cpus: CpuSet) -> None:
+        """With the ranks that keep what the launcher gave them."""
+        own, topology = set(cpus), self._node.topology
+        own.update(*(core for core in topology.cores if not own.isdisjoint(core)))
+        others = [
+            rank
+            for rank, theirs in enumerate(self._launch.affinities or ())
+            if rank != self._rank and rank not in self._group and not own.isdisjoint(theirs)
+        ]
+        if others:
+            self._cautions.append(
+                f"rank {self._rank}, on CPUs {format_cpulist(cpus)}, shares cores with "
+                f"rank{'s' * (len(others) > 1)} {format_cpulist(others)}{self._advice}"
+            )
+
+    def _warn_of_local_rank(self, own: Share) -> None:
+        """PyTorch programs select the device whose number is LOCAL_RANK."""
+        templates = self._node.request.templates
+        is_settled = self._options.gpus != "auto" or (templates and templates.sets("LOCAL_RANK"))
+        if self._launch.launcher in PYTORCH_LAUNCHERS and self._rank >= len(own) and not is_settled:
+            self._cautions.append(
+                f"LOCAL_RANK is {self._rank}, but this rank's GPU is device 0: a program that "
+                "selects device LOCAL_RANK needs --gpus keep, with every GPU visible"
+            )
 
     def _row(self) -> RankPlan:
-        node, rank = self._node, self._rank
+        node, rank, request = self._node, self._rank, self._node.request
+        shares: list[Share] | None
         if self._keeps_gpus:
-            share, env = tuple(range(len(node.visible))), Visibility({}, ())
+            share, env = (
+                tuple(range(len(node.visible))),
+                attrs.evolve(self._launch.mended, warnings=()),
+            )
+            shares = self._selected_gpus(share)
+            if request.peers and self._launch.gpus_per_task and self.ranks > 1:
+                self._cautions.append(
+                    "--peers has no effect, as Slurm hides the other tasks' GPUs: ask for "
+                    "--gpus-per-node, or pass --gpu-bind=none"
+                )
         else:
-            shares = node.gpu_shares(self.ranks, self._size, self._allowed)
-            share, env = shares[rank], node.exposure(shares[rank])
-        if self._keeps_cores:
-            return node.row(rank, share, tuple(sorted(self._launch.affinity)), env)
-        if self._keeps_gpus:
-            cpus = self._cpus_beside_kept_gpus(share)
-        else:
-            cpus = node.cpu_shares(shares, self._allowed)[rank]
-        return node.row(rank, share, cpus, env, self._cautions)
-
-    def row_with_network_card(self) -> RankPlan:
-        node, earlier = self._node, []
-        if not self._keeps_gpus:  # ranks take turns among cards that tie
-            earlier = node.rows(self.ranks, self._size, self._allowed)[: self._rank]
-        return with_network_cards([*earlier, self.row], node.machine)[-1]
+            shares = self._gpu_shares()
+            share, [env] = shares[rank], node.exposures([shares[rank]])
+        own = shares[rank] if shares else share
+        cpus = self._cpus(own, shares)
+        if self._follows_launcher and node.binds_cores:
+            self._warn_of_shared_cores(cpus)
+        self._warn_of_local_rank(share)
+        row = node.row(rank, share, cpus, env, self._cautions, self._advice)
+        if not (self._options.dry_run or request.templates):
+            return row
+        cards = []
+        if self._options.dry_run or (request.templates and request.templates.needs_network):
+            # Ranks take turns among cards that tie.
+            cards = node.network_cards(shares[: rank + 1] if shares else [own] * (rank + 1))[rank]
+        return node.complete(row, self.ranks, own, cards)

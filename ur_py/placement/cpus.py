@@ -1,9 +1,9 @@
-"""The allowed CPUs, and the cores that they make up."""
+"""A list of CPUs that the user states."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 
 from ur_py.info import InvalidValueError
-from ur_py.info.cpulist import MAX_CPUS, CpuSet, format_cpulist, parse_cpulist
+from ur_py.info.cpulist import MAX_CPUS, format_cpulist, parse_cpulist
 from ur_py.info.errors import quoted
 from ur_py.kernel.topology import Topology
 
@@ -25,14 +25,3 @@ def stated_cpus(cpus: str | Iterable[int], topology: Topology) -> frozenset[int]
             f"but the machine's online CPUs are {format_cpulist(topology.cpus)}"
         )
     return frozenset(found)
-
-
-def cores_by_node(allowed: Set[int], topology: Topology) -> list[list[CpuSet]]:
-    """The allowed CPUs of each core. A CPU that the kernel's files omit is a core of its own."""
-    cores = [tuple(filter(allowed.__contains__, core)) for core in topology.cores]
-    cores += [(cpu,) for cpu in sorted(allowed - set(topology.cpus))]
-    node_of = {cpu: node for node, cpus in enumerate(topology.numa_nodes) for cpu in cpus or ()}
-    nodes: dict[int, list[CpuSet]] = {}
-    for core in filter(None, cores):
-        nodes.setdefault(node_of.get(core[0], -1), []).append(core)
-    return [nodes[node] for node in sorted(nodes)]

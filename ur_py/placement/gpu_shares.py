@@ -1,9 +1,11 @@
 """Which GPUs each rank gets. Ranks and GPUs are both positions here."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 Share = tuple[int, ...]
+# The CPUs near a GPU. Empty where they are unknown.
+Place = frozenset[int]
 
 
 def _bundles(places: Sequence[Hashable], size: int) -> list[Share]:
@@ -20,27 +22,45 @@ def _bundles(places: Sequence[Hashable], size: int) -> list[Share]:
     return [tuple(sorted(order[at : at + size])) for at in range(0, len(order) - size + 1, size)]
 
 
+def _cards_first(bundles: Sequence[Share], cards: Sequence[Hashable]) -> list[Share]:
+    """The first bundle of each card, then the second of each, and so on."""
+    seen: Counter[Hashable] = Counter()
+    turns = {}
+    for bundle in bundles:
+        turns[bundle] = seen[cards[bundle[0]]]
+        seen[cards[bundle[0]]] += 1
+    return sorted(bundles, key=turns.__getitem__)
+
+
+def _by_place(bundles: Sequence[Share], places: Sequence[Place]) -> dict[Place, list[Share]]:
+    found: dict[Place, list[Share]] = {}
+    for bundle in bundles:
+        first, *others = {places[gpu] for gpu in bundle}
+        found.setdefault(first.union(*others) if others else first, []).append(bundle)
+    return found
+
+
 def _spread(
     bundles: list[Share],
     ranks: int,
     cards: Sequence[Hashable],
-    places: Sequence[Hashable],
+    places: Sequence[Place],
     room: Sequence[int],
 ) -> list[Share]:
     """Choose those with a near core left, then from the least used card and place."""
     on_card: Counter[Hashable] = Counter()
-    in_place: Counter[Hashable] = Counter()
+    in_place: Counter[Place] = Counter()
 
-    def drawbacks(bundle: Share) -> tuple[bool, int, int, int]:
-        first = bundle[0]
+    def drawbacks(queue: list[Share]) -> tuple[bool, int, int, int, Share]:
+        bundle = queue[-1]
         is_full = all(in_place[places[gpu]] >= room[gpu] for gpu in bundle)
         straddled = len({places[gpu] for gpu in bundle})
-        return is_full, straddled, on_card[cards[first]], in_place[places[first]]
+        return is_full, straddled, on_card[cards[bundle[0]]], in_place[places[bundle[0]]], bundle
 
+    queues = [_cards_first(own, cards)[::-1] for own in _by_place(bundles, places).values()]
     chosen = []
     for _ in range(ranks):
-        bundles.remove(best := min(bundles, key=drawbacks))
-        chosen.append(best)
+        chosen.append(best := min(filter(None, queues), key=drawbacks).pop())
         on_card[cards[best[0]]] += 1
         in_place[places[best[0]]] += 1
     return chosen
@@ -50,7 +70,7 @@ def share_gpus(
     ranks: int,
     size: int,
     cards: Sequence[Hashable],
-    places: Sequence[Hashable],
+    places: Sequence[Place],
     room: Sequence[int],
 ) -> list[Share]:
     """`size` GPUs for each rank. Of each GPU are given its card, its place and its near cores."""
@@ -63,3 +83,45 @@ def share_gpus(
     # Bundles would leave some GPUs idle while others are shared.
     starts = range(0, ranks * size, size)
     return [tuple(sorted((start + step) % count for step in range(size))) for start in starts]
+
+
+def match_gpus(
+    ranks: Sequence[int],
+    size: int,
+    cards: Sequence[Hashable],
+    places: Sequence[Place],
+    remoteness: Callable[[int, Place], float],
+) -> list[Share]:
+    """`size` GPUs for each rank whose cores are fixed, as near them as an even load allows.
+
+    `remoteness` is 0 where all of a rank's CPUs are in a place, and below 1 where some are.
+    Within a place, GPUs go to ranks in the order of `ranks`.
+    """
+    groups = _by_place(sorted(_bundles(places, size)), places)
+    # Every bundle gets `each` ranks, and `spare` of them get one more.
+    each, spare = divmod(len(ranks), sum(map(len, groups.values())))
+    costs = {rank: {place: remoteness(rank, place) for place in groups} for rank in ranks}
+    takers: dict[Place, set[int]] = {place: set() for place in groups}
+
+    def load(place: Place) -> float:
+        return len(takers[place]) / len(groups[place])
+
+    def freedom(rank: int) -> tuple[float, int]:
+        own = list(costs[rank].values())
+        return min(own), own.count(min(own))
+
+    waiting = sorted(ranks, key=freedom)
+    for only_near in (True, False):  # so that no far rank takes the GPU of a near one
+        for rank in list(waiting):
+            free = (place for place in groups if load(place) < each + (spare > 0))
+            best = min(free, key=lambda place: (costs[rank][place], load(place)))
+            if costs[rank][best] < 1 or not only_near:
+                spare -= load(best) >= each
+                takers[best].add(rank)
+                waiting.remove(rank)
+    shares: dict[int, Share] = {}
+    for place, bundles in groups.items():
+        own = [rank for rank in ranks if rank in takers[place]]
+        used = sorted(_cards_first(bundles, cards)[: len(own)])
+        shares |= {rank: used[turn * len(used) // len(own)] for turn, rank in enumerate(own)}
+    return [shares[rank] for rank in sorted(shares)]

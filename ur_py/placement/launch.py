@@ -1,10 +1,30 @@
 """Read how this rank was started: its number, and what the launcher has already given it."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
-from ur_py.placement.launchers import gpus_per_task, local_rank
+from ur_py import registry
+from ur_py.kernel.machine import Machine
+from ur_py.masks.exposure import Visibility
+from ur_py.placement.launchers import (
+    SLURM,
+    Env,
+    gpus_per_task,
+    local_rank,
+    number_of,
+    on_this_slurm_node,
+    slurm_runs,
+    text_of,
+)
+from ur_py.placement.plan import check_count
 from ur_py.process.affinity import job_cpuset
+
+Cpus = frozenset[int]
+
+# Unless gres.conf names the vendor, Slurm writes one list into all three. AMD's runtimes apply the
+# last two to what the first has left.
+_SLURM_MASK, *_SLURM_COPIES = "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"
 
 
 class Launch(NamedTuple):
@@ -15,14 +35,110 @@ class Launch(NamedTuple):
     source: str
     # Where the launcher has chosen this task's GPUs, what `gpus_per_task` says of that.
     gpus_per_task: tuple[str, bool] | None
-    affinity: frozenset[int]
-    cpuset: frozenset[int]
+    affinity: Cpus
+    cpuset: Cpus
+    # The CPUs that the launcher gave each local rank. None where a rank knows only its own.
+    affinities: tuple[Cpus, ...] | None = None
+    # The CPUs that the job may use on this node. None where that is unknown.
+    allocation: Cpus | None = None
+    # Whether nothing tells if the other ranks have this affinity too.
+    is_unsure: bool = False
+    # What `mended_masks` has changed.
+    mended: Visibility = Visibility({}, ())
 
 
-def read_launch(rank: int | None, ranks: int | None) -> Launch:
-    """`rank` and `ranks` are the user's, and take the place of the launcher's."""
-    rank, ranks, found, source = local_rank(os.environ, rank, ranks)
-    launcher = found.name if found else None
-    affinity = frozenset(os.sched_getaffinity(0))
-    declared = gpus_per_task(launcher, os.environ)
-    return Launch(rank, ranks, launcher, source, declared, affinity, job_cpuset())
+def mended_masks(env: Env, machine: Machine) -> Visibility:
+    """The changes under which the runtime lists the GPUs that Slurm meant."""
+    if not (text_of(env, "SLURM_JOB_ID") or text_of(env, "SLURM_LOCALID")):
+        return Visibility({}, ())
+    own_masks = [vendor.mask_variables[0] for vendor in machine.vendors]
+    if _SLURM_MASK in own_masks and (mask := env.get(_SLURM_MASK)):
+        is_harmless = mask == ",".join(map(str, range(mask.count(",") + 1)))
+        copies = (name for name in _SLURM_COPIES if env.get(name) == mask and name not in own_masks)
+        return Visibility({}, () if is_harmless else tuple(copies))
+    granted = text_of(env, "SLURM_GPUS_ON_NODE")
+    if not granted.isdecimal() or any(name in env for name in own_masks):
+        return Visibility({}, ())
+    # Slurm 22.05 sets no mask under --gpu-bind=none. Without a cgroup, all the GPUs then show.
+    usable = {gpu.address: gpu for gpu in machine.gpus if gpu.access == "open"}.values()
+    owners = [gpu.vendor_id for gpu in usable if not gpu.is_integrated]
+    vendor = registry.VENDORS.get(max(owners, key=owners.count, default=0))
+    if vendor is None or owners.count(vendor.pci_id) <= (number_of(env, "SLURM_GPUS_ON_NODE") or 0):
+        return Visibility({}, ())
+    # That list is of the batch script's node.
+    if text_of(env, "SLURM_JOB_NUM_NODES") == "1" and (mask := text_of(env, "SLURM_JOB_GPUS")):
+        return Visibility({vendor.mask_variables[0]: mask}, ())
+    caution = f"Slurm granted {granted} GPUs but set no mask, so a rank may get another job's GPU"
+    return Visibility({}, (), (caution,))
+
+
+def _slurm_affinities(env: Env, ranks: int, cpuset: Cpus) -> tuple[Cpus, ...] | None:
+    """Slurm lists every local task's mask or CPU, and starts again where the list is too short."""
+    how = text_of(env, "SLURM_CPU_BIND_TYPE") or "mask_cpu"
+    words = text_of(env, "SLURM_CPU_BIND_LIST").split(",")[:ranks]
+    with suppress(ValueError):
+        if "mask_cpu" in how:
+            masks = (int(word, 16) for word in words)
+            found = [frozenset(cpu for cpu in cpuset if mask >> cpu & 1) for mask in masks]
+        elif "map_cpu" in how:
+            found = [cpuset & {int(word, 16 if "x" in word else 10)} for word in words]
+        else:
+            return None
+        if all(found):
+            return tuple(found[rank % len(found)] for rank in range(ranks))
+    return None
+
+
+def _slurm_job_cpus(env: Env) -> int | None:
+    """How many CPUs the job has here. SLURM_NODEID counts the nodes of the step, not the job."""
+    name = "SLURM_JOB_CPUS_PER_NODE"
+    if not text_of(env, name):
+        return None
+    runs = slurm_runs(env, name)
+    if number_of(env, "SLURM_STEP_NUM_NODES") == sum(nodes for _, nodes in runs):
+        return on_this_slurm_node(env, name)
+    return min(cpus for cpus, _ in runs)
+
+
+def read_launch(
+    rank: int | None, ranks: int | None, machine: Machine, pretends: bool = False
+) -> Launch:
+    """`rank` and `ranks` are the user's, and take the place of the launcher's.
+
+    With `pretends`, the machine is a sysroot, and Slurm's masks are taken to be of its CPUs.
+    """
+    env = os.environ
+    rank, ranks, launcher, source = local_rank(env, rank, ranks)
+    check_count("the count of ranks", ranks)
+    name = launcher.name if launcher else None
+    affinity, cpuset = frozenset(os.sched_getaffinity(0)), job_cpuset()
+    affinities, job_cpus = None, None
+    if name == SLURM:
+        on_node = frozenset(machine.topology.cpus) if pretends else cpuset
+        affinities, job_cpus = _slurm_affinities(env, ranks, on_node), _slurm_job_cpus(env)
+        if affinities and pretends:
+            affinity, cpuset = affinities[rank], on_node
+    allocation: Cpus | None = cpuset
+    is_unsure = False
+    if affinities is None and affinity == cpuset:
+        affinities = (affinity,) * ranks
+    elif affinities is None:
+        from ur_py.placement.siblings import ask_around
+
+        affinities, allocation, is_unsure = ask_around(env, launcher, rank, ranks, affinity)
+    if job_cpus is not None:
+        bound = frozenset().union(*affinities) if affinities else None
+        allocation = cpuset if job_cpus >= len(cpuset) else bound
+    return Launch(
+        rank,
+        ranks,
+        name,
+        source,
+        gpus_per_task(name, env),
+        affinity,
+        cpuset,
+        affinities,
+        allocation and allocation & cpuset,
+        is_unsure,
+        mended_masks(env, machine),
+    )

@@ -11,6 +11,7 @@ from ur_py.info.values import PADDING
 Env = Mapping[str, str]
 
 FLUX, JSRUN, SLURM = "Flux", "jsrun", "Slurm"
+PYTORCH_LAUNCHERS = ("torchrun", "DeepSpeed")
 SLURM_STEP_TASKS = "SLURM_STEP_TASKS_PER_NODE"  # a batch script has every variable but this
 # `exec --peers` leaves every GPU visible. This says how many, from the first, are the rank's own.
 OWN_GPUS = "UR_PY_OWN_GPUS"

@@ -11,12 +11,12 @@ from ur_py.info.cpulist import format_cpulist
 from ur_py.info.ids import GpuId
 from ur_py.inventory.entries import Entry
 from ur_py.inventory.inventory import Inventory
-from ur_py.inventory.links import card_links
+from ur_py.inventory.links import card_links, link_matrix
 from ur_py.inventory.observed import all_entries
 from ur_py.kernel.machine import READERS, Machine
+from ur_py.kernel.topology import Topology
 from ur_py.kernel.wiring import CardLink, PciDevice
-from ur_py.placement.nearness import near_cpus
-from ur_py.placement.network import nearest_cards
+from ur_py.placement.network import best_cards, nearest_cards
 
 Record = dict[str, Any]
 MAX_DEPTH = 256  # each bridge takes one of a PCI domain's buses
@@ -43,6 +43,7 @@ def _gpus(entries: Sequence[Entry], machine: Machine) -> Iterator[Record]:
     """A record for each card."""
     devices = {device.address: device for device in machine.pci if device.kind == "gpu"}
     records = {gpu.address: gpu for gpu in machine.gpus}
+    network = best_cards(machine.pci)
     cards: dict[PciAddress | Entry, list[Entry]] = {}
     for entry in entries:
         cards.setdefault(entry.gpu.pci_address or entry, []).append(entry)
@@ -51,9 +52,9 @@ def _gpus(entries: Sequence[Entry], machine: Machine) -> Iterator[Record]:
         card_id, device = (GpuId(address), devices.get(address)) if address else (None, None)
         whole = next((entry for entry in own if entry.id == card_id), None)
         bare: Record = {"id": str(card_id), "labels": [], "predicted_labels": [], "problem": None}
-        near = near_cpus([records[address]], machine.topology) if address in records else ()
+        near = machine.topology.near_cpus([records[address]]) if address in records else ()
         nodes = (entry.gpu.numa_node for entry in own)
-        nearest = nearest_cards(device, machine.pci) if device else []
+        nearest = nearest_cards(device, network) if device else []
         parts = (entry for entry in own if entry is not whole)
         yield {
             **(_identity(whole) if whole else bare),
@@ -75,6 +76,8 @@ def _network_card(card: PciDevice) -> Record:
         "rdma_devices": list(card.rdma_devices),
         "interfaces": list(card.interfaces),
         "down": card.is_down,
+        "class": card.network_class,
+        "megabits_per_second": card.megabits_per_second,
     }
 
 
@@ -88,27 +91,48 @@ def _link(link: CardLink) -> Record:
     }
 
 
-def describe_layout(origin: Origin) -> Record:
+def _numa_node(node: int, cpus: frozenset[int], topology: Topology) -> Record:
+    regions = (cpus.intersection(region) for region in topology.l3_regions)
+    return {
+        "node": node,
+        "cpus": format_cpulist(cpus),
+        "cores": sum(core[0] in cpus for core in topology.cores),
+        "l3_regions": [format_cpulist(region) for region in regions if region],
+    }
+
+
+def _matrix(entries: Sequence[Entry], origin: Origin) -> dict[str, dict[str, str]]:
+    """The kind of link between each two GPUs. A card with partitions gives way to those."""
+    split = {entry.gpu.pci_address for entry in entries if entry.gpu.partition is not None}
+    gpus = [e.gpu for e in entries if e.gpu.partition is not None or e.gpu.pci_address not in split]
+    links = link_matrix(gpus, origin)
+    return {one.id: {other.id: links[one, other].kind for other in gpus} for one in gpus}
+
+
+def describe_layout(origin: Origin, *, with_matrix: bool = False) -> Record:
     origin.prefetch(origin.adapters, READERS)
     inventory = Inventory.of(origin)
     machine = inventory.machine
-    gpus = list(_gpus(all_entries(inventory), machine))
+    entries = all_entries(inventory)
+    gpus = list(_gpus(entries, machine))
     topology = machine.topology
-    firsts = {core[0] for core in topology.cores}
-    nodes = [(node, cpus) for node, cpus in enumerate(topology.numa_nodes) if cpus is not None]
+    # An older snapshot's nodes may list offline CPUs.
+    online = frozenset(topology.cpus)
+    nodes = [
+        (node, online.intersection(cpus) if online else frozenset(cpus))
+        for node, cpus in enumerate(topology.numa_nodes)
+        if cpus is not None
+    ]
     return {
         "host": origin.host,
         "cpus": format_cpulist(topology.cpus),
         "cores": len(topology.cores),
-        "numa_nodes": [
-            {"node": node, "cpus": format_cpulist(cpus), "cores": len(firsts.intersection(cpus))}
-            for node, cpus in nodes
-            if cpus
-        ],
+        "numa_nodes": [_numa_node(node, cpus, topology) for node, cpus in nodes if cpus],
         "numa_nodes_without_cpus": [node for node, cpus in nodes if not cpus],
         "gpus": gpus,
         "network_cards": [_network_card(card) for card in machine.pci if card.kind == "network"],
         "links": [_link(link) for link in card_links(inventory)],
+        **({"matrix": _matrix(entries, origin)} if with_matrix else {}),
     }
 
 

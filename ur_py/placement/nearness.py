@@ -6,19 +6,12 @@ from typing import TYPE_CHECKING
 
 from ur_py.info import DeviceInfo
 from ur_py.inventory.inventory import Inventory
-from ur_py.kernel.gpus import KernelGpu
-from ur_py.kernel.topology import Topology
 from ur_py.placement.cpus import stated_cpus
+from ur_py.placement.launchers import own_gpu_count
 from ur_py.placement.visible import visible_gpus
 
 if TYPE_CHECKING:
     from ur_py.device.lookup import DeviceLike
-
-
-def near_cpus(gpus: Iterable[KernelGpu], topology: Topology) -> frozenset[int]:
-    """Empty where it is unknown. For `numa_node` -1 the kernel just lists all CPUs."""
-    known = (gpu for gpu in gpus if gpu.numa_node is not None)
-    return frozenset().union(*(gpu.cpus or topology.cpus_of(gpu.numa_node) for gpu in known))
 
 
 def is_near(cpus: Iterable[int], near: Set[int]) -> bool | None:
@@ -30,29 +23,34 @@ def is_near_gpu(
 ) -> bool | None:
     """Return whether the calling thread can run only on CPUs near a GPU. None means unknown.
 
+    It loads no driver into this process.
+
     Args:
-        device: What `get_device` takes. Without it, all GPUs that the masks leave are meant, and no
-            driver is loaded; if the answer differs among them, it is None.
+        device: What `get_device` takes. Without it, all GPUs that the masks leave are meant, or
+            under `exec --peers` the rank's own; if the answer differs among them, it is None.
         cpus: A CPU list to judge in place of the thread's affinity.
 
     Raises:
         DeviceNotFoundError: There is no such GPU, or none is visible.
         InvalidValueError: `cpus` does not fit the machine.
     """
-    from ur_py.device.lookup import get_device
-    from ur_py.device.objects import origin_of
+    from ur_py.device.objects import Device, origin_of
     from ur_py.device.origin import default_origin
     from ur_py.device.query import answer
+    from ur_py.inventory.names import find_record
 
-    if device is None:
-        machine = default_origin().machine()
-        gpus = visible_gpus(Inventory(machine, os.environ)).gpus
-        near_sets = [near_cpus([gpu], machine.topology) for gpu in gpus]
+    if isinstance(device, Device):
+        machine = origin_of(device).machine()
+        is_known = answer(device, DeviceInfo.NUMA_NODE).value is not None
+        near_sets = [frozenset((is_known and answer(device, DeviceInfo.CPU_AFFINITY).value) or ())]
     else:
-        gpu = get_device(device)
-        machine = origin_of(gpu).machine()
-        is_known = answer(gpu, DeviceInfo.NUMA_NODE).value is not None
-        near_sets = [frozenset((is_known and answer(gpu, DeviceInfo.CPU_AFFINITY).value) or ())]
+        inventory = Inventory.of_this_process(default_origin())
+        machine = inventory.machine
+        if device is None:
+            gpus = visible_gpus(inventory).gpus[: own_gpu_count(os.environ)]
+        else:
+            gpus = [find_record(inventory, device)]
+        near_sets = [machine.topology.near_cpus([gpu]) for gpu in gpus]
     if cpus is None and not machine.runs_this_process:
         return None
     own = os.sched_getaffinity(0) if cpus is None else stated_cpus(cpus, machine.topology)

@@ -1,4 +1,4 @@
-"""The network cards nearest to a GPU."""
+"""The network cards that suit a GPU best."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,9 +19,20 @@ def _distance(gpu: PciDevice, card: PciDevice) -> tuple[int, int]:
     return card.numa_distances.get(str(gpu.numa_node), UNKNOWN_DISTANCE), 0
 
 
-def nearest_cards(gpu: PciDevice, devices: Sequence[PciDevice]) -> list[PciDevice]:
-    """All that tie, of those that are not down. Among those, cards with RDMA beat the rest."""
+def best_cards(devices: Sequence[PciDevice]) -> list[PciDevice]:
+    """The working cards of the best class and speed. One of unknown speed may be the fastest.
+
+    RDMA beats plain Ethernet at any speed. A fabric beats RoCE, unless RoCE is known to be faster.
+    """
     cards = [card for card in devices if card.kind == "network" and not card.is_down]
+    cards = [c for c in cards if c.rdma_devices or c.network_class == "fabric"] or cards
+    fastest = max((card.megabits_per_second or 0 for card in cards), default=0)
+    cards = [card for card in cards if card.megabits_per_second in (fastest, None)]
+    return [card for card in cards if card.network_class == "fabric"] or cards
+
+
+def nearest_cards(gpu: PciDevice, cards: Sequence[PciDevice]) -> list[PciDevice]:
+    """All of `cards` that tie. Among those, cards with an RDMA device beat the rest."""
     ranks = [(*_distance(gpu, card), not card.rdma_devices) for card in cards]
     best = min(ranks, default=None)
     if best is None or (best[0] == UNKNOWN_DISTANCE and len({c.numa_node for c in cards}) > 1):
@@ -30,14 +41,20 @@ def nearest_cards(gpu: PciDevice, devices: Sequence[PciDevice]) -> list[PciDevic
 
 
 def share_cards(
-    gpus: Sequence[PciAddress | None], devices: Sequence[PciDevice]
-) -> list[str | None]:
-    """The name of a card nearest to each rank's GPU. Ranks take turns among cards that tie."""
-    nearest = {d.address: nearest_cards(d, devices) for d in devices if d.kind == "gpu"}
-    users: Counter[str | None] = Counter()
-    names = []
-    for gpu in gpus:
-        cards = nearest.get(gpu, []) if gpu else []
-        names.append(min((card.name for card in cards), key=users.__getitem__, default=None))
-        users[names[-1]] += 1
-    return names
+    ranks: Sequence[Sequence[PciAddress]], devices: Sequence[PciDevice]
+) -> list[list[PciDevice]]:
+    """The cards for each rank's GPUs. Ranks take turns among cards that tie."""
+    cards = best_cards(devices)
+    nearest = {d.address: tuple(nearest_cards(d, cards)) for d in devices if d.kind == "gpu"}
+    users: Counter[PciDevice] = Counter()
+    shares = []
+    for gpus in ranks:
+        # A GPU that the PCI bus does not show, as under WSL2, is in an unknown place.
+        choices = (
+            nearest[gpu] if gpu in nearest else tuple(nearest_cards(PciDevice(gpu, "gpu"), cards))
+            for gpu in gpus
+        )
+        own = [min(tied, key=users.__getitem__) for tied in dict.fromkeys(choices) if tied]
+        users.update(own)
+        shares.append(list(dict.fromkeys(own)))
+    return shares

@@ -1,6 +1,6 @@
 """Judge a whole job from its ranks' views. Like nodes are judged once."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -94,7 +94,7 @@ def _gpu_facts(views: Sequence[RankView]) -> Facts:
 
 
 def _odd_nodes(
-    views: Sequence[RankView], blocks: Sequence[Block]
+    views: Mapping[int, RankView], blocks: Sequence[Block]
 ) -> Iterator[tuple[list[str], list[int], str]]:
     census = Census()
     nodes, parts = [], []
@@ -111,10 +111,13 @@ def _odd_nodes(
             yield hosts, ranks, ". ".join(map(str, differences(deviations)))
 
 
-def judge_job(views: Sequence[RankView]) -> JobReport:
-    """`views` are in the order of the ranks. GPUs are told apart by host and id, never by UUID."""
+def judge_job(
+    views: Mapping[int, RankView] | Sequence[RankView], missing: Sequence[int] = ()
+) -> JobReport:
+    """`views` are by rank, and `missing` ranks have none. GPUs go by host and id, never by UUID."""
+    views = views if isinstance(views, Mapping) else dict(enumerate(views))
     ranks_on: dict[str, list[int]] = {}
-    for rank, view in enumerate(views):
+    for rank, view in sorted(views.items()):
         ranks_on.setdefault(view.host, []).append(rank)
     alike: dict[Hashable, tuple[list[str], set[tuple[str, ...]]]] = {}
     for host in in_host_order(ranks_on):
@@ -141,5 +144,8 @@ def judge_job(views: Sequence[RankView]) -> JobReport:
         JobFinding(code, host_ranges(hosts), sorted(ranks), cause)
         for (code, cause), (hosts, ranks) in said.items()
     ]
+    if missing:
+        cause = "no file was written: the rank did not start, failed, or cannot reach the folder"
+        found.insert(0, JobFinding("missing_rank", "", list(missing), cause))
     notes = [each for each in found if each.code in NOTES]
     return JobReport(blocks, [each for each in found if each.code not in NOTES], notes)

@@ -18,7 +18,7 @@ from ur_py.info.cpulist import format_cpulist
 from ur_py.info.ids import GpuId
 from ur_py.inventory.inventory import GpuList, Inventory
 from ur_py.kernel.machine import GPU_SECTIONS, Machine
-from ur_py.placement.nearness import near_cpus
+from ur_py.placement.launchers import own_gpu_count
 from ur_py.placement.visible import visible_of_vendor
 from ur_py.process.affinity import job_cpuset
 from ur_py.process.children import one_child, run_jobs
@@ -56,6 +56,8 @@ class RankView:
     node_gpus: tuple[NodeGpu, ...] = ()
     # What like nodes have in common: a backend, a key and a value.
     traits: tuple[tuple[str, str, Any], ...] = ()
+    # How many GPUs it sees beside its own, as `exec --peers` leaves them.
+    peers: int = 0
 
 
 def _node_gpus(machine: Machine, ignored: Set[PciAddress]) -> list[NodeGpu]:
@@ -73,7 +75,7 @@ def _node_gpus(machine: Machine, ignored: Set[PciAddress]) -> list[NodeGpu]:
             gpu.id,
             gpu.vendor_id,
             gpu.numa_node,
-            format_cpulist(near_cpus([gpu], machine.topology)),
+            format_cpulist(machine.topology.near_cpus([gpu])),
             gpu.id in usable,
         )
         for gpu in sorted(gpus, key=lambda gpu: (gpu.address, gpu.partition or 0))
@@ -178,7 +180,9 @@ def _survey(
         survey = _Survey(inventory)
         survey.look()
         why_none = "" if survey.gpus else "; ".join(survey.reasons) or "the kernel shows none"
-        found |= {"gpus": tuple(survey.gpus), "predicted": survey.predicted, "problem": why_none}
+        own = tuple(survey.gpus[: own_gpu_count(os.environ)])
+        found |= {"gpus": own, "peers": len(survey.gpus) - len(own)}
+        found |= {"predicted": survey.predicted, "problem": why_none}
         found["traits"] = tuple(survey.traits)
     except UrError as error:
         found["problem"] = str(error)

@@ -1,0 +1,106 @@
+"""Bring every rank's view together through a folder, for a job without MPI."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import attrs
+
+from ur_py.checks.rank_files import RankFile, RankRecord, read_rank_files
+from ur_py.checks.ranks.probe import RankView, view_of_this_rank
+from ur_py.info.cpulist import parse_cpulist
+from ur_py.info.errors import quoted, short_list
+from ur_py.placement.launchers import job_rank, launcher_of
+from ur_py.placement.siblings import starter_of
+from ur_py.snapshot.records import from_json
+
+KIND = "rank"
+MAX_JOB_RANKS = 1 << 22
+
+
+@attrs.frozen
+class _Saved:
+    view: RankView
+    # The count of the job's ranks, if the launcher gave one.
+    size: int | None
+    # Names the launcher's process on this node. It tells runs apart that have no job id.
+    starter: str
+    written_ns: int
+
+
+class Merged(NamedTuple):
+    views: dict[int, RankView]
+    # The ranks that wrote nothing.
+    missing: list[int]
+    warnings: list[str]
+
+
+def write_view(folder: str, timeout: float, trace: Callable[[str], None] | None) -> None:
+    place = job_rank(os.environ)
+    file = RankFile(folder, KIND, place.rank if place else None, (place and place.job) or None)
+    starter = starter_of(os.environ, launcher_of(os.environ))
+    name = f"{starter.pid}-{starter.started}" if starter and starter.starts_all else ""
+    view = view_of_this_rank(timeout, trace)
+    file.write(attrs.asdict(_Saved(view, place.size if place else None, name, time.time_ns())))
+
+
+def _trait(data: object) -> tuple[str, str, Any]:
+    match data:
+        case [str(backend), str(key), int(value)]:
+            return backend, key, value
+        case [str(backend), str(key), str(text)] if key != "GLOBAL_MEM_SIZE":
+            return backend, key, text
+    raise ValueError(f"{quoted(data)} is not a backend, a key and its value")
+
+
+def _parse(fields: dict[str, Any]) -> _Saved:
+    match fields:
+        case {"view": {"traits": list(traits)} as view}:
+            saved: _Saved = from_json(_Saved, fields | {"view": {**view, "traits": []}})
+        case _:
+            raise ValueError("it holds no rank's view")
+    own = saved.view
+    for cpus in (own.cpuset, *own.cores.split(), *(gpu.near for gpu in own.node_gpus)):
+        parse_cpulist(cpus)
+    if not parse_cpulist(own.cpus):
+        raise ValueError("its list of CPUs is empty")
+    size = MAX_JOB_RANKS if saved.size is None else saved.size
+    if not 0 <= (fields["rank"] or 0) < size <= MAX_JOB_RANKS:
+        raise ValueError(f"its rank is not within a job of at most {MAX_JOB_RANKS} ranks")
+    return attrs.evolve(saved, view=attrs.evolve(own, traits=tuple(map(_trait, traits))))
+
+
+def _latest_run(records: list[RankRecord[_Saved]]) -> list[RankRecord[_Saved]]:
+    """Those of the run that wrote last. An earlier run's file must not stand in for a rank."""
+    records = sorted(records, key=lambda record: record.content.written_ns, reverse=True)
+    last = records[0]
+    starters: dict[str, str] = {}
+    found: dict[int | str, RankRecord[_Saved]] = {}
+    for record in records:
+        saved = record.content
+        if (
+            (record.job, saved.size) == (last.job, last.content.size)
+            and (record.rank is None) == (last.rank is None)
+            and starters.setdefault(record.host, saved.starter) == saved.starter
+        ):
+            found.setdefault(record.file if record.rank is None else record.rank, record)
+    return list(found.values())[::-1]
+
+
+def read_views(folder: str) -> Merged:
+    """Processes that no launcher started are numbered in the order in which they wrote."""
+    records, skipped = read_rank_files(folder, KIND, _parse)
+    warnings = [each["cause"] for each in skipped]
+    run = _latest_run(records)
+    used = {record.file for record in run}
+    if stale := [os.path.basename(record.file) for record in records if record.file not in used]:
+        warnings.append(f"skipped the files of an earlier run: {short_list(stale, 3)}")
+    views = {n if each.rank is None else each.rank: each.content.view for n, each in enumerate(run)}
+    size = run[0].content.size
+    if size is None and run[0].rank is not None:
+        warnings.append(
+            f"the launcher does not count the job's ranks, so any above {max(views)} go unnoticed"
+        )
+    missing = [rank for rank in range(size or max(views)) if rank not in views]
+    return Merged(views, missing, warnings)

@@ -1,0 +1,59 @@
+"""`--cores-per-rank`: cut each rank's share down to a count of cores, or fill it up."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ur_py.info import InvalidValueError
+from ur_py.info.cpulist import format_cpulist
+from ur_py.placement.core_shares import Cores, Near, Unit
+
+
+def require_cores(cores: Cores, ranks: int, count: int, advice: str = "") -> None:
+    if ranks * count > len(cores.all):
+        who = f"each of {ranks} ranks" if ranks > 1 else "the rank"
+        raise InvalidValueError(
+            f"{who} is to get {count} cores, but the allowed CPUs, {format_cpulist(cores.cpus)}, "
+            f"make up only {len(cores.all)}{advice}"
+        )
+
+
+def best_of(cores: Cores, share: Sequence[Unit], near: Near, count: int) -> list[Unit]:
+    """The near cores first, then the fast ones, then those of the largest L3 region."""
+    sizes = Counter(map(cores.region, share))
+
+    def drawbacks(unit: Unit) -> tuple[bool, int, int]:
+        return unit[0] not in near, cores.kind(unit), -sizes[cores.region(unit)]
+
+    return sorted(share, key=drawbacks)[:count]
+
+
+def _idle_by_distance(cores: Cores, idle: Sequence[Unit], own: Sequence[Unit]) -> list[Unit]:
+    """The nearest to `own` is last. Where the firmware gives no distances, node numbers decide."""
+    homes, regions = set(map(cores.node, own)), set(map(cores.region, own))
+    distances = {
+        node: min((cores.topology.distance(home, node) or 0, abs(home - node)) for home in homes)
+        for node in set(map(cores.node, idle))
+    }
+
+    def drawbacks(unit: Unit) -> tuple[tuple[int, int], bool]:
+        return distances[cores.node(unit)], cores.region(unit) not in regions
+
+    return sorted(idle, key=drawbacks)[::-1]
+
+
+def exactly(
+    cores: Cores, shares: Sequence[Sequence[Unit]], near: Sequence[Near], count: int
+) -> list[list[Unit]]:
+    """Ranks that have too few take the nearest idle cores, one in turn."""
+    found = [best_of(cores, *pair, count) for pair in zip(shares, near, strict=True)]
+    used = {unit for share in found for unit in share}
+    idle = [unit for unit in cores.all if unit not in used]
+    short = [(own, _idle_by_distance(cores, idle, own)) for own in found if len(own) < count]
+    while short:
+        for own, choices in short:
+            while (unit := choices.pop()) in used:
+                pass
+            own.append(unit)
+            used.add(unit)
+        short = [(own, choices) for own, choices in short if len(own) < count]
+    return found
