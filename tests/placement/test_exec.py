@@ -184,10 +184,10 @@ def test_a_rank_whose_local_rank_names_no_device_is_told_of_gpus_keep(enter):
 
 @pytest.mark.parametrize("command", [("plan",), ("exec", "--rank", "0", "--dry-run")])
 def test_in_doubt_the_driver_decides_and_one_that_hangs_is_an_error(command, tmp_path):
-    gpus = nvidia_gpus({"device_id": 0x1FB2, "name": "NVIDIA T400"}, {})
+    gpus = nvidia_gpus({"device_id": 0x1FB2, "name": "NVIDIA T400"}, {"speed": 9})
     host = no_launcher() | nvidia_host(tmp_path, gpus)
     words = (*command, "--ranks", "1", "--json", "--timeout")
-    env = host | cuda.environment(gpus[::-1]) | {"CUDA_VISIBLE_DEVICES": "0"}
+    env = host | {"CUDA_VISIBLE_DEVICES": "0"}
     found = reported(urinfo(*words, "100", env=env))
     assert (found if command[0] == "exec" else found["ranks"][0])["gpus"] == [gpus[1]["address"]]
     done = urinfo(*words, "0.5", env=host | cuda.environment(gpus, fault_init="hang"))

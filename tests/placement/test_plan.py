@@ -29,7 +29,7 @@ INTEGRATED = {"vendor": "intel", "pci": "0000:00:02.0", "integrated": True}
 @pytest.fixture
 def in_doubt():
     """The kernel's files leave doubt, and no runtime is there to ask."""
-    warnings.filterwarnings("ignore", ".* is not here to confirm its GPUs")
+    warnings.filterwarnings("ignore", ".* is not here to confirm ")
 
 
 def gpus(rows):

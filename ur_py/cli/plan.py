@@ -13,6 +13,7 @@ from ur_py.placement.plan import plan_on, warnings_of
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ranks", type=int, required=True, metavar="N", help="ranks on the node")
     add_share_options(parser)
+    parser.set_defaults(gpus_per_rank=1)
     add_json(parser)
     add_from(parser)
 

@@ -53,8 +53,8 @@ class RankPlan:
     network_card: str | None
     env: Visibility
     warnings: tuple[str, ...]
-    mem_bind: str | None = None
-    memory_nodes: tuple[int, ...] = ()
+    mem_bind: str | None = attrs.field(default=None, kw_only=True)
+    memory_nodes: tuple[int, ...] = attrs.field(default=(), kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False)
@@ -255,7 +255,9 @@ class Node:
             )
         nodes = {gpu.numa_node for gpu in gpus}
         node = nodes.pop() if len(nodes) == 1 else None
-        return RankPlan(rank, names, cpus, node, None, env, tuple(found), policy, memory)
+        return RankPlan(
+            rank, names, cpus, node, None, env, tuple(found), mem_bind=policy, memory_nodes=memory
+        )
 
     def network_cards(self, shares: Sequence[Share]) -> "list[list[PciDevice]]":
         """A rank that starts reads the PCI tree only if one of its variables needs a card."""

@@ -15,9 +15,8 @@ from ur_py.device.query import answer
 from ur_py.device.units import IDENTITY_KEYS, units_of
 from ur_py.info import AdapterError, DeviceInfo, DeviceType, PciAddress, UrError
 from ur_py.info.cpulist import format_cpulist
-from ur_py.info.ids import GpuId
-from ur_py.inventory.inventory import GpuList, Inventory
-from ur_py.kernel.machine import GPU_SECTIONS, Machine
+from ur_py.inventory.inventory import Inventory, without_masks
+from ur_py.kernel.machine import GPU_SECTIONS
 from ur_py.placement.launchers import own_gpu_count
 from ur_py.placement.visible import visible_of_vendor
 from ur_py.process.affinity import job_cpuset
@@ -60,8 +59,9 @@ class RankView:
     peers: int = 0
 
 
-def _node_gpus(machine: Machine, ignored: Set[PciAddress]) -> list[NodeGpu]:
-    unmasked = Inventory(machine, {})
+def _node_gpus(inventory: Inventory, ignored: Set[PciAddress]) -> list[NodeGpu]:
+    machine = inventory.machine
+    unmasked = Inventory(machine, without_masks(inventory.env), timeout=inventory.timeout)
     kernel = [gpu for gpu in machine.gpus if gpu.address not in ignored]
     visible = (
         gpu for vendor in machine.vendors for gpu in visible_of_vendor(unmasked, vendor).gpus
@@ -98,7 +98,7 @@ class _Survey:
         # As for `exec`, an integrated GPU counts only alone.
         has_discrete = not all(gpu.is_integrated for gpu in kernel)
         self._ignored = {gpu.address for gpu in kernel if has_discrete and gpu.is_integrated}
-        self.node_gpus = _node_gpus(inventory.machine, self._ignored)
+        self.node_gpus = _node_gpus(inventory, self._ignored)
         self.gpus: list[str] = []
         self.predicted = False
         self.reasons: list[str] = []
@@ -115,21 +115,23 @@ class _Survey:
                 raise failure
             if faults := faults_of(adapter):
                 raise AdapterError(f"{adapter.name}: {'; '.join(faults)}")
-            listed = self._inventory.listed(vendor.runtime)
-            if not listed.is_predicted:
+            if self._inventory.has_driver(vendor.runtime):
                 self._observe(vendor)
-                self.reasons.append(f"{adapter.name}: {listed.reason or 'it lists none'}")
-            elif present:
-                self._take_prediction(vendor.runtime, listed)
+                self.reasons.append(f"{adapter.name}: {adapter.reason or 'it lists none'}")
+            elif vendor in self._inventory.vendors:
+                self._find(vendor)
 
-    def _take_prediction(self, runtime: str, listed: GpuList) -> None:
-        if listed.state != "listed":
-            verdict = "would fail" if listed.state == "fails" else "cannot be predicted"
-            raise AdapterError(f"{runtime} is absent, and {verdict}: {listed.reason}")
-        ids = (gpu for gpu in listed.members if isinstance(gpu, GpuId))
-        self.gpus += [str(gpu) for gpu in ids if gpu.address not in self._ignored]
-        self.predicted = True
-        self.reasons.append(f"{runtime} would list none: {listed.reason}")
+    def _find(self, vendor: registry.Vendor) -> None:
+        """Without the runtime's Python binding: the prediction, or in doubt the driver's list."""
+        found, runtime = self._inventory.find(vendor), vendor.runtime
+        if found.state == "unknown" and not self._inventory.machine.gpus_of(vendor):
+            return  # any vendor's GPU may be behind WSL2's node, and this one has no runtime
+        if found.state != "listed":
+            verdict = "would fail" if found.state == "fails" else "cannot be predicted"
+            raise AdapterError(f"{runtime} is absent, and {verdict}: {found.reason}")
+        self.gpus += [gpu.id for gpu in found.gpus if gpu.address not in self._ignored]
+        self.predicted |= found.is_predicted
+        self.reasons.append(f"{runtime} would list none: {found.reason}")
 
     def _observe(self, vendor: registry.Vendor) -> None:
         origin, backends = self._inventory.origin, [vendor.runtime, registry.KERNEL_BACKEND]
