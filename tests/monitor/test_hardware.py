@@ -40,22 +40,21 @@ def test_an_idle_gpu_is_picked_and_stays_reserved_while_cuda_runs(tmp_path):
     assert done.returncode == 125 and "is reserved by" in done.stderr
 
 
-class TestUnderLoad:
-    @pytest.fixture(scope="class", autouse=True)
-    def load(self):
-        need_module("torch")
-        with started([sys.executable, "-c", LOAD], ONLY_FIRST, stdout=subprocess.PIPE) as process:
-            process.stdout.readline()
-            eventually(lambda: int(smi_field("utilization.gpu")) > 95)
-            eventually(
-                lambda: float(smi_field("power.draw")) > float(smi_field("power.limit")) * 0.9
-            )
-            yield process
+@pytest.fixture(scope="class")
+def load():
+    need_module("torch")
+    with started([sys.executable, "-c", LOAD], ONLY_FIRST, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        eventually(lambda: int(smi_field("utilization.gpu")) > 95)
+        eventually(lambda: float(smi_field("power.draw")) > float(smi_field("power.limit")) * 0.9)
+        yield process
 
+
+@pytest.mark.usefixtures("load")
+class TestUnderLoad:
     def test_top_agrees_with_nvidia_smi(self):
         text = urinfo("top", "--once").stdout
         gpu = json.loads(urinfo("top", "--json").stdout)["gpus"][0]
-        print(text, output("nvidia-smi"))
         status = gpu["status"]
         assert (gpu["id"], gpu["name"]) == (smi_address(), smi_field("name"))
         assert (gpu["indices"]["nvml"], gpu["vendor_uuid"]) == (0, smi_field("uuid"))
@@ -73,7 +72,7 @@ class TestUnderLoad:
 
     def test_the_live_view_and_the_exporter_show_the_load(self):
         with in_terminal([*URINFO, "top"]) as terminal:
-            print(terminal.showing(smi_address(), "100%", "██"))
+            terminal.showing(smi_address(), "100%", "██")
         with exporter({}) as server:
             metrics = server.scrape()
         power = by_gpu(metrics, "power_watts")[smi_address()]
@@ -86,6 +85,5 @@ class TestUnderLoad:
             pytest.skip("needs a pid namespace")
         options = {"env": ONLY_FIRST | {"UR_PY_LOCK_DIR": tmp_path}, "prefix": prefix}
         refused = urinfo("pick", "--", "true", **options)
-        print(refused.stderr)
         assert refused.returncode == 125 and "% busy" in refused.stderr
         assert urinfo("pick", "--min-free", "1G", "--", "true", **options).returncode == 0

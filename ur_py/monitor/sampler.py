@@ -7,6 +7,7 @@ import math
 import os
 import time
 from collections.abc import Iterable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ur_py import registry
@@ -189,5 +190,6 @@ class Sampler:
         """Read now, and wait for at most `patience` seconds."""
         start = time.monotonic()
         self.ask()
+        import_module("ur_py.inventory.status")  # the answers need it, and now there is time
         self.wait(patience)
         return self.latest(start)
