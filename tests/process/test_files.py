@@ -23,6 +23,7 @@ SAVE = f"import sys, ur_py; ur_py.load_snapshot({str(REAL)!r}).save(sys.argv[1])
 WRITERS = {
     "topo": ([*URINFO, "topo", "--from", REAL, "--svg", "FILE"], "<svg"),
     "conform": ([*URINFO, "conform", "nvml", "--from", REAL, "--junit", "FILE"], "<testsuites"),
+    "export": ([*URINFO, "export", "--from", REAL, "-o", "FILE"], "ur_gpu_up"),
     "stat": ([*URINFO, "stat", "-e", POWER, "--csv", "-o", "FILE", "true"], "event,device"),
     "save": ([sys.executable, "-c", SAVE, "FILE"], '"snapshot"'),
 }
@@ -62,6 +63,7 @@ def test_a_dash_is_stdout_and_each_rank_gets_its_own_file(env, tmp_path, writer)
     [
         "topo --from node.json --svg ./node.json",
         "topo --from - --svg link < node.json",
+        "export --from node.json -o link",
         "conform --from link --junit node.json",
         f"stat -e {POWER} -o node.json cat < node.json",
         f"stat -e {POWER} -o node.json ./link",

@@ -48,6 +48,7 @@ def env(tmp_path_factory):
         ("ur_py.get_devices('nvml:*')", "ur_py/device/objects.py"),
         ("ur_py.get_devices('nvml:*')", "ur_adapters/nvml/table.py"),
         ("ur_py.get_devices('nvml:*')", "pynvml.py"),
+        ("[gpu.status() for gpu in ur_py.get_gpus()]", "ur_py/inventory/status.py"),
         ("ur_py.predict()['cuda'].kept", "ur_adapters/_nvidia/masks.py"),
         ("ur_py.plan_ranks(3, cpus='0-7')", "ur_adapters/_nvidia/kernel.py"),
     ],

@@ -11,6 +11,7 @@ from tests.support.run import ask, run
 # What Windows' Python lacks, by the availability notes in Python's manual.
 AS_ON_WINDOWS = """
 import ctypes, json, os, pkgutil, select, signal, subprocess, sys, attrs, importlib.metadata
+import prometheus_client, rich.live  # libraries that would ask Windows itself
 for name in ("resource", "fcntl", "pwd", "grp", "termios", "tty", "pty", "syslog"):
     sys.modules[name] = None
 for name in '''register_at_fork fork uname getuid geteuid getgid getegid getgroups killpg setpgid
@@ -46,6 +47,10 @@ def test_every_module_imports_elsewhere_and_live_calls_say_that_linux_is_needed(
     live = [
         "get_devices()",
         "take_snapshot()",
+        "get_gpus()",
+        "pick_gpus()",
+        "use_gpus([])",
+        "measure_gpus().__enter__()",
         "predict()",
         "visibility_env([])",
         "plan_ranks(2)",

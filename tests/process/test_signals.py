@@ -24,8 +24,8 @@ SIGNALS = [*(signal.Signals[f"SIG{name}"] for name in NAMES.split()), SIGRTMIN +
 
 @pytest.fixture(scope="module")
 def env(tmp_path_factory):
-    idle = [gpu | {"gpu_utilization": 0} for gpu in GPUS]
-    return nvidia_host(tmp_path_factory.mktemp("nvidia"), idle)
+    root = tmp_path_factory.mktemp("nvidia")
+    return nvidia_host(root, GPUS) | {"UR_PY_LOCK_DIR": root}
 
 
 def until(condition):
