@@ -62,6 +62,8 @@ class Vendor(NamedTuple):
     other_variables: tuple[str, ...] = ()
     # Whether the order of its mask is the order in which the runtime lists the GPUs.
     can_reorder: bool = True
+    # Whether the kernel's files have a GPU's UUID, if it has one.
+    kernel_has_uuids: bool = True
     # Takes an address in this process. Returns its GPU's ordinal, "host", or None if it is foreign.
     pointer_reader: str | None = None
     # What frameworks and users call its runtime. They are suggested from, and never accepted.
@@ -218,6 +220,7 @@ _VENDORS = (
         meter="ur_adapters._intel.meter:IntelMeter",
         other_variables=("ZE_ENABLE_ALT_DRIVERS", "ZES_ENABLE_SYSMAN", "NEOReadDebugKeys"),
         can_reorder=False,
+        kernel_has_uuids=False,
         advice="ur_adapters._intel.causes:ADVICE",
     ),
 )

@@ -99,6 +99,7 @@ def test_mig_slices_are_gpus(tmp_path):
     assert (second["memory_total"], second["name"]) == (16 << 30, "NVIDIA A100 MIG 1g.18gb")
     assert (first["label"], first["vendor_uuid"]) == (None, f"MIG-{uuid(0, 0)}")
     assert (empty["label"], empty["id"]) == (None, address(1))
+    assert asked("show([get_device(gpu) for gpu in get_gpus()])", env) == ["cuda:0", "cuda:1"]
 
 
 @pytest.mark.parametrize("node", ["/dev/dxg", "/dev/nvidiactl"], ids=["WSL2", "gVisor"])

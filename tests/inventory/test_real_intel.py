@@ -65,6 +65,17 @@ def test_get_gpus_equals_the_drivers_list_and_each_mask_shows_its_gpu(tmp_path, 
     assert not has_driver
 
 
+@pytest.mark.parametrize(("driver", "models"), [MACHINES[1], MACHINES[-1]])
+def test_names_and_uuids_are_those_of_the_driver(tmp_path, driver, models):
+    script = """
+        keys = DeviceInfo.NAME, UUID, DeviceInfo.ARCHITECTURE
+        ours = [[gpu.name, gpu.uuid, gpu.architecture] for gpu in ur_py.get_gpus()]
+        show([ours, [[query_info(d, key) for key in keys] for d in get_devices("level_zero:*")]])
+    """
+    ours, theirs = ask(script, prefix=intel_machine(tmp_path, *models, driver=driver), timeout=600)
+    assert ours == theirs
+
+
 def test_level_zero_obeys_use_gpus_and_it_refuses_once_started(tmp_path):
     script = """
         used = ur_py.use_gpus(ur_py.get_gpus()[1])

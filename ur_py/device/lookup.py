@@ -174,11 +174,19 @@ def match_units(origin: Origin, units: Units, name: GpuId | Uuid) -> list[Unit]:
     return [unit for unit in found if unit.is_whole_card] or found
 
 
-def search(origin: Origin, name: GpuId | Uuid, backends: Sequence[str]) -> list[Device]:
-    """The devices that fit, in the first of `backends` that has any. Later ones stay unloaded."""
+def search(
+    origin: Origin, name: GpuId | Uuid, backends: Sequence[str], slice_uuid: Uuid | None = None
+) -> list[Device]:
+    """The devices that fit, in the first of `backends` that has any. Later ones stay unloaded.
+
+    `slice_uuid` finds a MIG slice in CUDA, which does not number them.
+    """
     for backend in backends:
         units = units_of(origin, [backend])
-        if found := units.devices(match_units(origin, units, name), backend):
+        fits = match_units(origin, units, name)
+        if slice_uuid and not fits:
+            fits = [unit for unit in match_units(origin, units, slice_uuid) if unit.is_slice]
+        if found := units.devices(fits, backend):
             return found
     failures = filter(None, (failure_of(origin.adapters[backend]) for backend in backends))
     cause = "; ".join(["no backend lists this GPU", *map(str, failures)])
@@ -200,10 +208,10 @@ def find_device(
     name = parse_name(device, origin.host)
     if isinstance(name, Label):
         return find_label(origin, name)
-    if is_gpu(device):
-        backends = _backends_for(device, backends)
-    found = only_one(search(origin, name, list(backends)), name)
-    require_same(device, answer(found, DeviceInfo.UUID).value if is_gpu(device) else None)
+    if not is_gpu(device):
+        return only_one(search(origin, name, list(backends)), name)
+    found = only_one(search(origin, name, _backends_for(device, backends), device.uuid), name)
+    require_same(device, answer(found, DeviceInfo.UUID).value)
     return found
 
 

@@ -69,17 +69,17 @@ class Drivers:
                 self._replies[each] = AdapterError(trouble) if trouble else gpus
 
     def _saved_reply(self, asked: Question) -> list[ListedGpu] | None:
-        from ur_py.inventory.probe import saved_list
+        from ur_py.inventory.probe import whole_list
 
         (vendor, variables), origin = asked, self._inventory.saved
         if origin is None:
             return None
         if variables is None:
-            return saved_list(origin, vendor.manager, with_parts=True)
+            return whole_list(origin, vendor.manager, with_parts=True)
         masks = set(registry.ALL_MASK_VARIABLES) - {registry.SELECTOR_VARIABLE}
         then, now = origin.env, dict(variables)
         is_same = all(then.get(name) == now.get(name) for name in masks)
-        return saved_list(origin, vendor.runtime) if is_same else None
+        return whole_list(origin, vendor.runtime) if is_same else None
 
     @staticmethod
     def _monitor(vendor: Vendor) -> Monitor:
@@ -98,10 +98,8 @@ class Drivers:
 
     def monitor_list(self, vendor: Vendor) -> list[ListedGpu] | None:
         """Step 2. Where the library fails, the other steps must do without it."""
-        if vendor.monitor is None:
-            return None
         asked = vendor, None
-        if asked not in self._replies and self._loads_monitor:
+        if asked not in self._replies and vendor.monitor and self._loads_monitor:
             asleep = self._asleep(vendor)
             self._replies[asked] = (
                 None if asleep is None else self._monitor(vendor).list_gpus(asleep)
@@ -199,7 +197,7 @@ class Drivers:
         return found if listed else found._replace(reason=why_none or "its driver lists no GPU")
 
     def found_from(self, vendor: Vendor, listed: Sequence[ListedGpu]) -> Found:
-        if any(gpu.is_slice and gpu.partition is None for gpu in listed):
+        if vendor.monitor and any(gpu.is_slice and gpu.partition is None for gpu in listed):
             self.monitor_list(vendor)  # only the management library numbers MIG slices
         known = self.known(vendor)
         gpus = [record_of(vendor, gpu, known) for gpu in listed]
@@ -223,7 +221,8 @@ class Drivers:
     def all_records(self, vendor: Vendor) -> list[KernelGpu]:
         """`records`, corrected by the runtime's list without masks where step 2 leaves doubt."""
         unmasked = without_masks(self._inventory.env)
-        monitored, gpus = self.monitor_list(vendor), self.records(vendor)
+        monitored = self.monitor_list(vendor) if vendor.monitor else None
+        gpus = self.records(vendor)
         if monitored is not None:
             has_slices = any(gpu.is_slice for gpu in monitored)  # the runtime may list only one
             if has_slices or not doubt_of(self.outcomes(vendor, unmasked)[vendor.runtime]):

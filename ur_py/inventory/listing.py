@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
@@ -12,15 +13,20 @@ from ur_py.info import AdapterError, AdapterWarning, InvalidValueError
 from ur_py.info.errors import quoted
 from ur_py.info.values import PADDING
 from ur_py.inventory.gpu import Gpu
-from ur_py.inventory.inventory import Found, Inventory, found_in, require_list
+from ur_py.inventory.inventory import Found, Inventory, found_in, require_list, without_masks
 from ur_py.inventory.records import NO_ADDRESS, record_of
 from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.listed import ListedGpu
+from ur_py.kernel.pci import PciFunction
 from ur_py.kernel.sysroot import Sysroot
 from ur_py.masks.rule import checked_environment, doubt_of
 from ur_py.registry import Vendor
 
 if TYPE_CHECKING:
     from ur_py.device.origin import Origin
+
+# Which backend was asked in a child and what it said, by the cards that the kernel showed then.
+_completions: dict[tuple[object, ...], tuple[str, list[ListedGpu]]] = {}
 
 
 class _Describer:
@@ -54,22 +60,55 @@ class _Describer:
             indices[vendor.manager] = {gpu.id: own.number for gpu, own in pairs if not own.is_slice}
         return indices
 
+    def _add(self, backend: str, gpus: Sequence[ListedGpu]) -> None:
+        """Take a backend's names, UUIDs and sizes, in place of those that are known."""
+        numbers: dict[int, str] = {}
+        for listed in gpus:
+            record = record_of(self._vendor, listed, self._known)
+            facts = {**record.facts, **dict(listed.facts)}
+            self._known[record.id] = attrs.evolve(record, facts=facts)
+            numbers.setdefault(listed.number, record.id)  # a card comes before its parts
+        if backend == self._vendor.manager and numbers:
+            self._indices[backend] = {name: number for number, name in numbers.items()}
+
     def _add_saved(self, origin: "Origin") -> None:
         """A snapshot has every backend's answers, and a monitoring tool's size is the last word."""
-        from ur_py.inventory.probe import saved_list
+        from ur_py.inventory.probe import whole_list
 
-        own = [backend.name for backend in self._vendor.backends]
-        for backend in (*own, registry.KERNEL_BACKEND):
-            numbers: dict[int, str] = {}
-            for listed in saved_list(origin, backend, with_parts=True) or ():
-                if backend not in own:  # it makes up a name where the kernel has none
-                    listed = listed._replace(name=None)
-                record = record_of(self._vendor, listed, self._known)
-                facts = {**record.facts, **dict(listed.facts)}
-                self._known[record.id] = attrs.evolve(record, facts=facts)
-                numbers.setdefault(listed.number, record.id)  # a card comes before its parts
-            if backend == self._vendor.manager and numbers:
-                self._indices[backend] = {name: number for number, name in numbers.items()}
+        for backend in self._vendor.backends:
+            self._add(backend.name, whole_list(origin, backend.name, with_parts=True) or ())
+        in_kernel = whole_list(origin, registry.KERNEL_BACKEND, with_parts=True) or ()
+        # That backend makes up a name where the kernel has none.
+        self._add(registry.KERNEL_BACKEND, [gpu._replace(name=None) for gpu in in_kernel])
+
+    def complete(self) -> None:
+        """Ask AMD's or Intel's management library, in a child, for what the kernel lacks.
+
+        That is a product's name, or the UUID of one of Intel's cards. A failure costs only those.
+        """
+        inventory, vendor = self._inventory, self._vendor
+        gpus = [self._known[gpu.id] for gpu in self._found.gpus]
+        lacks_uuids = not vendor.kernel_has_uuids and any(
+            gpu.uuid is None and not gpu.is_integrated for gpu in gpus
+        )
+        if vendor.monitor or inventory.saved or not (lacks_uuids or not all(map(self._name, gpus))):
+            return
+        sysroot, cards = Sysroot.from_environment(), inventory.machine.gpus_of(vendor)
+        key = sysroot.prefix, *((card.id, card.device_id, card.access) for card in cards)
+        if key not in _completions:
+            if any(PciFunction(sysroot, card.address).is_asleep() for card in cards):
+                return
+            _completions[key] = self._ask_any_library()
+        self._add(*_completions[key])
+
+    def _ask_any_library(self) -> tuple[str, list[ListedGpu]]:
+        """An old Intel driver has no Sysman of its own, and a wheel of ROCm may have no SMI."""
+        drivers, vendor = self._inventory.drivers, self._vendor
+        if (listed := drivers.monitor_list(vendor)) is not None:
+            return vendor.manager, listed
+        with suppress(AdapterError):
+            listed = drivers.runtime_list(vendor, without_masks(self._inventory.env))
+        return vendor.runtime, listed or []
 
     def _name(self, record: KernelGpu) -> str | None:
         if record.name or record.device_id is None:
@@ -233,6 +272,8 @@ def list_gpus(inventory: Inventory, vendors: Sequence[Vendor], include_hidden: b
         vendors, key=lambda v: all(gpu.is_integrated for gpu in found.get(v, nothing).gpus)
     )
     describers = [_Describer(inventory, vendor, found.get(vendor, nothing)) for vendor in order]
+    for describer in describers:
+        describer.complete()
     gpus = [gpu for describer in describers for gpu in describer.visible()]
     return gpus + [gpu for describer in describers if include_hidden for gpu in describer.hidden()]
 

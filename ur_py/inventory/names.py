@@ -127,7 +127,7 @@ def _by_identity(inventory: Inventory, name: GpuId | Uuid) -> Sequence[KernelGpu
         return fits
     for vendor in inventory.vendors:
         if inventory.has_doubt(vendor):
-            if inventory.drivers.monitor_list(vendor) is None:
+            if not vendor.monitor or inventory.drivers.monitor_list(vendor) is None:
                 gpus = inventory.drivers.all_records(vendor)
             else:
                 gpus = list(inventory.drivers.known(vendor).values())

@@ -114,7 +114,9 @@ def observed_entries(inventory: Inventory) -> list[Entry]:
     causes = {gpu.id: gpu.access_cause for gpu in inventory.machine.gpus}
     for entry in entries:
         entry.mark_hidden(predicted)
-        entry.problem = entry.problem or causes.get(str(entry.id))
+        # A privileged container opens a card that the kernel's files call hidden.
+        if entry.gpu.backend not in entry.backends:
+            entry.problem = entry.problem or causes.get(str(entry.id))
     for name, outcome in predicted.items():
         if doubt_of(outcome):
             _mark_masked(inventory, entries, name)

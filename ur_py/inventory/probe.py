@@ -46,8 +46,8 @@ def _is_gpu(device: Device) -> bool:
     return own_value(device, DeviceInfo.TYPE) in (None, DeviceType.GPU)
 
 
-def saved_list(origin: Origin, backend: str, *, with_parts: bool = False) -> list[ListedGpu] | None:
-    """What a snapshot holds of a backend's list. None unless that is the whole list."""
+def whole_list(origin: Origin, backend: str, *, with_parts: bool = False) -> list[ListedGpu] | None:
+    """What a backend lists in a snapshot or a child. None if that is not its whole list."""
     adapter = origin.adapter(backend)
     if origin.is_narrowed or adapter.state != "ready" or faults_of(adapter):
         return None
@@ -55,12 +55,16 @@ def saved_list(origin: Origin, backend: str, *, with_parts: bool = False) -> lis
     return [describe(device) for device in devices if _is_gpu(device)]
 
 
-def runtime_list(vendor: Vendor) -> list[ListedGpu] | None:
-    """Start the runtime in this process, and list its GPUs. None if it is not installed."""
+def _isolated_origin() -> Origin:
     origin = Origin()
     origin.looks_up_physical_keys = False  # that would load other libraries
+    return origin
+
+
+def runtime_list(vendor: Vendor) -> list[ListedGpu] | None:
+    """Start the runtime in this process, and list its GPUs. None if it is not installed."""
     lister = registry.resolve(vendor.lister or vendor.backends[0].adapter)
-    adapter = Adapter(origin, Loader(vendor.runtime, lister))
+    adapter = Adapter(_isolated_origin(), Loader(vendor.runtime, lister))
     if failure := failure_of(adapter):
         raise failure
     if faults := faults_of(adapter):
@@ -71,8 +75,12 @@ def runtime_list(vendor: Vendor) -> list[ListedGpu] | None:
 
 
 def _in_child(vendor: Vendor, variables: Sequence[tuple[str, str]] | None) -> Any:
-    if variables is None:
-        found = registry.resolve(str(vendor.monitor)).list_gpus({})
+    if variables is None and vendor.monitor:
+        found = registry.resolve(vendor.monitor).list_gpus({})
+    elif variables is None:
+        for name in registry.ALL_MASK_VARIABLES:
+            os.environ.pop(name, None)  # Sysman obeys them where it uses the core API's handles
+        found = whole_list(_isolated_origin(), vendor.manager, with_parts=True)
     else:
         for name in registry.ALL_VARIABLES:
             os.environ.pop(name, None)

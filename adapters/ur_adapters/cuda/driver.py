@@ -119,9 +119,15 @@ class Gpu:
 
     def address(self) -> str:
         text = to_text(self.ask("cuDeviceGetPCIBusId", TEXT_BYTES))
-        if not text.strip("0:.") and self.attribute("INTEGRATED"):  # a Jetson
+        if not text.strip("0:.") and self.attribute("INTEGRATED"):
             raise UnsupportedInfoError(f"it is on no PCI bus: the driver's {text} is a placeholder")
         return text
+
+    def is_tegra(self) -> bool:
+        """Whether Tegra's own driver has it, as on a Jetson up to Orin. It is then on no bus."""
+        return bool(self.attribute("INTEGRATED")) and not (
+            self.attribute("PCI_DOMAIN_ID") or self.attribute("PCI_BUS_ID")
+        )
 
     def total_memory(self) -> int:
         return int(self.ask("cuDeviceTotalMem"))

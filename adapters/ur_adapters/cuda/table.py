@@ -28,7 +28,8 @@ from ur_py.info.sources import inferred_from
 
 GUIDE = "the CUDA C++ Programming Guide"
 COMPUTEMODE_PROHIBITED = 2
-# PTX ISA M.m came with CUDA M+4.m, but for these (the PTX manual's release history).
+# In these releases PTX ISA M.m came with CUDA M+4.m, but for the late ones (the PTX manual).
+PTX_RELEASES = (11, 12, 13)
 LATE_PTX = {(12, 6): (8, 5), (12, 7): (8, 6), (12, 8): (8, 7), (12, 9): (8, 8)}
 
 IEEE_754 = (
@@ -81,6 +82,17 @@ def discrete_only(row: Row[Gpu]) -> Row[Gpu]:
     return Row(row.source, read)
 
 
+def bus_width(gpu: Gpu) -> int:
+    if gpu.is_tegra():  # an Orin NX, which has 128 bits, says 64 or 256, by its JetPack
+        raise UnsupportedInfoError("Tegra's driver misreports the width of the memory bus")
+    return gpu.attribute("GLOBAL_MEMORY_BUS_WIDTH")
+
+
+def shares_memory(gpu: Gpu) -> bool:
+    """cuIpcGetMemHandle says to ask about events, but the guide adds that Tegra has only those."""
+    return bool(gpu.attribute("IPC_EVENT_SUPPORTED")) and not gpu.is_tegra()
+
+
 def as_array(*values: int) -> tuple[int, ...]:
     return values
 
@@ -95,6 +107,8 @@ def cuda_version(driver: Driver) -> str:
 
 def ptx_version(gpu: Gpu) -> str:
     major, minor = gpu.driver.version()
+    if major not in PTX_RELEASES:
+        raise UnsupportedInfoError(f"it is not known which PTX ISA came with CUDA {major}")
     return "nvptx-{}.{}".format(*LATE_PTX.get((major, minor), (major - 4, minor)))
 
 
@@ -202,7 +216,7 @@ DEVICE_TABLE: Mapping[Key, Row[Any]] = {
         inferred_from("cuDeviceTotalMem, as CUDA sets no other limit"), Gpu.total_memory
     ),
     Key.MEMORY_CLOCK_RATE: discrete_only(attribute("MEMORY_CLOCK_RATE", convert=to_megahertz)),
-    Key.MEMORY_BUS_WIDTH: attribute("GLOBAL_MEMORY_BUS_WIDTH"),
+    Key.MEMORY_BUS_WIDTH: Row(f"{ATTRIBUTE_PREFIX}GLOBAL_MEMORY_BUS_WIDTH", bus_width),
     Key.MAX_MEMORY_BANDWIDTH: discrete_only(
         deduced(
             "MEMORY_CLOCK_RATE",
@@ -222,7 +236,7 @@ DEVICE_TABLE: Mapping[Key, Row[Any]] = {
     Key.VIRTUAL_MEMORY_SUPPORT: attribute("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED"),
     Key.ASYNC_USM_ALLOCATIONS_SUPPORT_EXP: attribute("MEMORY_POOLS_SUPPORTED"),
     Key.IPC_EVENT_SUPPORT_EXP: attribute("IPC_EVENT_SUPPORTED"),
-    Key.IPC_MEMORY_SUPPORT_EXP: attribute("IPC_EVENT_SUPPORTED"),  # as cuIpcGetMemHandle advises
+    Key.IPC_MEMORY_SUPPORT_EXP: Row(f"{ATTRIBUTE_PREFIX}IPC_EVENT_SUPPORTED", shares_memory),
     Key.USM_DEVICE_SUPPORT: constant(FULL_ACCESS, f"{GUIDE} on device memory and atomics"),
     Key.USM_HOST_SUPPORT: deduced("UNIFIED_ADDRESSING", MAJOR, convert=host_access),
     Key.USM_SINGLE_SHARED_SUPPORT: deduced(

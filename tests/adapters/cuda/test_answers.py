@@ -9,7 +9,7 @@ from tests.support.compiler import assert_matches_header
 from tests.support.oracles import DATA, need_module, need_path
 from tests.support.run import ask, merge
 from tests.support.unified_runtime import driver_keys
-from ur_adapters.cuda import driver, table
+from ur_adapters.cuda import driver, lister, table
 from ur_adapters.nvml.table import DEVICE_TABLE as NVML_TABLE
 from ur_py.info import DeviceInfo
 from ur_py.info.keys import spec_of
@@ -59,6 +59,7 @@ def test_constants_equal_those_of_cuda_h():
     codes = {n: v for n, v in vars(driver).items() if type(v) is int and n != "TEXT_BYTES"}
     ours = {f"CUDA_ERROR_{name}": code for name, code in codes.items()}
     ours["CU_COMPUTEMODE_PROHIBITED"] = table.COMPUTEMODE_PROHIBITED
+    ours |= {cuda.PREFIX + name: number for name, number in lister.ATTRIBUTES.items()}
     assert_matches_header(["cuda.h"], ours, cuda.include_flag())
 
 
@@ -197,6 +198,17 @@ def test_an_integrated_gpu_s_memory_clock_is_not_believed(machine):
     (found,) = ask(EVERY_ANSWER, env)
     assert found["MEMORY_CLOCK_RATE"] == found["MAX_MEMORY_BANDWIDTH"] == UNSUPPORTED
     assert found["IS_INTEGRATED_GPU"] is True
+
+
+def test_what_tegra_s_driver_or_an_unknown_release_gets_wrong_is_not_passed_on(machine):
+    orin, spark = gpu(0, integrated=1, capability=(8, 7)), gpu(1, integrated=1, uuid=b"\1" * 16)
+    env = machine([orin, spark], cuda_version=14000) | {"STANDIN_NVML_INIT_ERROR": 9}
+    keys = "PCI_ADDRESS", "MEMORY_BUS_WIDTH", "IPC_EVENT_SUPPORT_EXP", "IPC_MEMORY_SUPPORT_EXP"
+    found = [[answers[key] for key in (*keys, "IL_VERSION")] for answers in ask(EVERY_ANSWER, env)]
+    assert found == [
+        [UNSUPPORTED, UNSUPPORTED, True, False, UNSUPPORTED],
+        ["0000:01:00.0", 6016, True, True, UNSUPPORTED],
+    ]
 
 
 def test_physical_keys_follow_the_gpu_and_not_its_number(machine):
