@@ -99,7 +99,7 @@ static ze_result_t root_device(ze_device_handle_t device, ze_device_handle_t *ou
 static void extend_properties(node *at, ze_base_properties_t *link) {
     switch ((int)link->stype) {
     case ZE_STRUCTURE_TYPE_EU_COUNT_EXT:
-        ((ze_eu_count_ext_t *)link)->numTotalEUs = 448 * stacks_of(at);
+        ((ze_eu_count_ext_t *)link)->numTotalEUs = number_setting(at->card, "EUS", 448) * stacks_of(at);
         break;
     case ZE_STRUCTURE_TYPE_DEVICE_IP_VERSION_EXT:
         ((ze_device_ip_version_ext_t *)link)->ipVersion = number_setting(at->card, "IP_VERSION", 0x030f0007);

@@ -142,6 +142,11 @@ static cl_int device_info(cl_device_id id, cl_device_info what, size_t room, voi
         NUMBER(CL_DEVICE_PCIE_ID_AMD, cl_uint, 0x74a0)
         NUMBER(CL_DEVICE_WAVEFRONT_WIDTH_AMD, cl_uint, 64)
 
+        case CL_DEVICE_PARTITION_MAX_SUB_DEVICES: { /* known only where a test sets it */
+            cl_uint tiles = number_setting(q.device, "TILES", 0);
+            if (!setting(q.device, "TILES", NULL)) break;
+            return reply(q, "CL_DEVICE_PARTITION_MAX_SUB_DEVICES", &tiles, sizeof tiles);
+        }
         NUMBER(CL_DEVICE_ID_INTEL, cl_uint, 0x0bd5)
         NUMBER(CL_DEVICE_NUM_SLICES_INTEL, cl_uint, 2)
         NUMBER(CL_DEVICE_NUM_SUB_SLICES_PER_SLICE_INTEL, cl_uint, 8)

@@ -70,6 +70,12 @@ def test_before_23_05_a_uuid_that_ends_in_1_is_a_tile_only_on_a_card_of_two():
     assert (tile["PARTITION_INDEX"][0], max_1100["PARTITION_INDEX"]) == (0, UNSUPPORTED)
 
 
+def test_a_count_of_eus_that_is_multiplied_by_the_slices_is_not_used():
+    (found,) = ask(ANSWERS, environment([CARD | {"eus": 4 * 480}]))
+    assert found["GPU_EU_COUNT"][0] == found["MAX_COMPUTE_UNITS"][0] == 480
+    assert found["GPU_EU_COUNT"][1].startswith("inferred")
+
+
 def test_native_info_has_the_headers_names_and_leaves_out_what_is_unfilled():
     script = 'show(native_info(get_device("level_zero:0")))'
     new, old = (ask(script, environment([CARD], old=old)) for old in (False, True))

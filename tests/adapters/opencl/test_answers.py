@@ -201,3 +201,17 @@ def test_odd_text_and_a_lost_gpu(answers):
     for key in ("NAME", "PCI_ADDRESS", "UUID"):
         assert "CL_INVALID_DEVICE" in lost[key]["AdapterError"]
     assert lost["native"] == {}
+
+
+def test_a_tile_that_an_old_intel_driver_does_not_mark_is_not_taken_for_its_card():
+    from_index = bytes.fromhex("86800000d50b0000" + "00" * 8)
+    gpus = [
+        {"address": "0000:18:00.0", "uuid": from_index, "tiles": 2},
+        {"address": "0000:28:00.0", "uuid": from_index, "tiles": 0},  # a mask left one of two
+    ]
+    script = """
+        key = DeviceInfo.PARTITION_INDEX
+        show([attempt(query_info, device, key)["message"] for device in get_devices("opencl:*")])
+    """
+    card, tile = ask(script, environment(gpus, vendor="intel"))
+    assert "not a partition" in card and "which of its card's tiles" in tile
