@@ -75,8 +75,9 @@ def test_every_flag_is_in_the_manual(command):
     assert done.returncode == 0 and flags and not [flag for flag in flags if flag not in manual]
 
 
-def test_the_readmes_first_example_needs_no_gpu():
-    assert BLOCK.search((PROJECT / "README.md").read_text())[1] == "any"
+def test_the_readmes_first_command_needs_no_gpu():
+    blocks = BLOCK.finditer((PROJECT / "README.md").read_text())
+    assert next(block for block in blocks if block[2] == "console")[1] == "any"
 
 
 def test_one_table_lists_every_command():
