@@ -191,7 +191,7 @@ def test_in_doubt_the_driver_decides_and_one_that_hangs_is_an_error(command, tmp
     found = reported(urinfo(*words, "100", env=env))
     assert (found if command[0] == "exec" else found["ranks"][0])["gpus"] == [gpus[1]["address"]]
     done = urinfo(*words, "0.5", env=host | cuda.environment(gpus, fault_init="hang"))
-    assert "timed out" in one_error(done, 125 if command[0] == "exec" else 1)
+    assert "within 0.5 s" in one_error(done, 125 if command[0] == "exec" else 1)
 
 
 def test_the_gpu_modes(enter):

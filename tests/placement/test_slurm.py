@@ -63,6 +63,12 @@ def test_a_step_that_binds_no_gpu_splits_those_of_the_job(slurm):
     assert set(gpus) < {gpu for task in granted for gpu in task["gpus"]}
 
 
+def test_a_batch_script_waits_for_no_other_rank(slurm):
+    job = shlex.quote(f"{EXEC} --dry-run >out 2>&1")
+    done = slurm(f"mkfifo out; sbatch -Q -n2 -c4 --gpus=2 --wrap {job}; cat out")
+    assert "cores: kept" in done.stdout and "cannot tell" not in done.stdout
+
+
 def test_ranks_that_slurm_has_bound_get_the_gpus_near_their_cores(slurm):
     done = slurm(f"{NODE} --ntasks-per-node=8 -c16 {EXEC} -- where")
     assert_each_has_its_gpus_l3_region(tasks(done))

@@ -55,12 +55,15 @@ class Binding:
             return True, f"kept, as {launch.gpus_per_task[0]} says that they are this task's"
         if mode == "auto" and launch.launcher == JSRUN and not is_all:
             return True, "kept, as jsrun has chosen them for this resource set"
-        if mode == "split" or is_all or len(node.visible) > 1:  # one of several is the rank's own
-            node.use_tiles_for(self.ranks)
-        visible = node.visible
-        is_one = len(visible) == node.request.gpus_per_rank == 1 and not visible.sees_others
-        if mode == "auto" and is_one:
+        is_one = (
+            len(node.visible) == node.request.gpus_per_rank == 1 and not node.visible.sees_others
+        )
+        # The tiles of a node's only card are for its ranks to share. One of several is a rank's own.
+        has_tiles_for_all = is_all and self.ranks > 1 and bool(node.visible.tiles)
+        if mode == "auto" and is_one and not has_tiles_for_all:
             return True, "kept, as only one is visible"
+        node.choose_for(self.ranks)
+        visible = node.visible
         if visible.tokens:
             return False, f"split by token, as {visible.reason}"
         return False, f"split, from the {len(visible)} that {visible.runtime} can use"

@@ -11,6 +11,7 @@ from ur_py.placement.launchers import (
     SLURM,
     Env,
     gpus_per_task,
+    is_batch_script,
     local_rank,
     number_of,
     on_this_slurm_node,
@@ -113,9 +114,11 @@ def read_launch(
     name = launcher.name if launcher else None
     affinity, cpuset = frozenset(os.sched_getaffinity(0)), job_cpuset()
     affinities, job_cpus = None, None
-    if name == SLURM:
+    if launcher and name == SLURM:
         on_node = frozenset(machine.topology.cpus) if pretends else cpuset
-        affinities, job_cpus = _slurm_affinities(env, ranks, on_node), _slurm_job_cpus(env)
+        job_cpus = _slurm_job_cpus(env)
+        if not is_batch_script(launcher, env):  # it may have the list of the step that submitted it
+            affinities = _slurm_affinities(env, ranks, on_node)
         if affinities and pretends:
             affinity, cpuset = affinities[rank], on_node
     allocation: Cpus | None = cpuset
@@ -128,6 +131,7 @@ def read_launch(
         affinities, allocation, is_unsure = ask_around(env, launcher, rank, ranks, affinity)
     if job_cpus is not None:
         bound = frozenset().union(*affinities) if affinities else None
+        bound = affinity if job_cpus <= len(affinity) and not bound else bound
         allocation = cpuset if job_cpus >= len(cpuset) else bound
     return Launch(
         rank,

@@ -119,6 +119,7 @@ class Node:
         self.machine = inventory.machine
         self.topology = inventory.machine.topology
         self.visible = visible_gpus(inventory)
+        self._peers = self.visible.gpus
         self._near: dict[frozenset[tuple[int | None, CpuSet]], Near] = {}
         if request.peers and not self.visible.vendor.can_reorder:
             raise InvalidValueError(
@@ -126,10 +127,11 @@ class Node:
                 "devices, so it cannot list the rank's own first"
             )
 
-    def use_tiles_for(self, ranks: int) -> None:
-        """Share out tiles, where the runtime lists cards of several and those are too few."""
-        if ranks * self.request.gpus_per_rank > len(self.visible):
-            self.visible = self.visible.as_tiles()
+    def choose_for(self, ranks: int) -> None:
+        """Settle what is shared out: tiles where cards are too few, and no lesser model in vain."""
+        wanted = ranks * self.request.gpus_per_rank
+        self.visible = self.visible.as_tiles() if wanted > len(self.visible) else self.visible
+        self._peers, self.visible = self.visible.gpus, self.visible.best(wanted)
 
     def gpus(self, share: Iterable[int]) -> list[KernelGpu]:
         return [self.visible.gpus[at] for at in share] if self.visible.gpus else []
@@ -199,17 +201,19 @@ class Node:
     def exposures(self, shares: Sequence[Share]) -> list[Visibility]:
         """The variables that leave each rank its share, and with `peers` the others after it."""
         visible, env = self.visible, self.inventory.env
-        lists = shares
-        if self.request.peers:
-            lists = [tuple(dict.fromkeys((*own, *range(len(visible))))) for own in shares]
+        peers = self.request.peers
         if visible.tokens:
-            masks = (",".join(visible.tokens[at] for at in own) for own in lists)
-            found = [Visibility({visible.variable: mask}, ()) for mask in masks]
+            tokens = (
+                [*(visible.tokens[at] for at in own), *visible.tokens * peers] for own in shares
+            )
+            found = [
+                Visibility({visible.variable: ",".join(dict.fromkeys(own))}, ()) for own in tokens
+            ]
         else:
-            chosen = [self.gpus(own) for own in lists]
+            chosen = [list(dict.fromkeys(self.gpus(own) + self._peers * peers)) for own in shares]
             exposed = self.inventory.expose_each(chosen, self.request.mask_style)
             found = list(map(self._with_selector, exposed))
-        if self.request.peers:
+        if peers:
             return [with_variables(each, {OWN_GPUS: str(len(shares[0]))}) for each in found]
         stale = (OWN_GPUS,) if OWN_GPUS in env else ()
         return [attrs.evolve(each, unset=each.unset + stale) for each in found] if stale else found
@@ -278,7 +282,7 @@ class Node:
         return attrs.evolve(row, env=env, network_card=cards[0].name if cards else None)
 
     def rows(self, ranks: int, allowed: Set[int]) -> list[RankPlan]:
-        self.use_tiles_for(ranks)
+        self.choose_for(ranks)
         cores = self.cores(allowed)
         shares = self.gpu_shares(ranks, cores)
         distinct = list(dict.fromkeys(shares))

@@ -11,7 +11,16 @@ from typing import NamedTuple
 
 from ur_py.info import InvalidValueError
 from ur_py.info.cpulist import format_cpulist, parse_cpulist
-from ur_py.placement.launchers import FLUX, LAUNCHERS, Env, Launcher, number_of, text_of
+from ur_py.placement.launchers import (
+    FLUX,
+    LAUNCHERS,
+    SLURM,
+    Env,
+    Launcher,
+    is_batch_script,
+    number_of,
+    text_of,
+)
 
 Cpus = frozenset[int]
 
@@ -103,10 +112,14 @@ def exchange(path: str, rank: int, ranks: int, affinity: Cpus) -> tuple[Cpus, ..
     return found if all(found) else None
 
 
-def _count_is_exact(env: Env, launcher: Launcher) -> bool:
-    if launcher.name != FLUX:
-        return True
-    return (number_of(env, launcher.size) or 0) % (number_of(env, "FLUX_JOB_NNODES") or 1) == 0
+def _all_will_come(env: Env, launcher: Launcher) -> bool:
+    """Flux's count may be too high, and so is Slurm's in a batch script or an interactive shell."""
+    if launcher.name == FLUX:
+        tasks, nodes = number_of(env, launcher.size), number_of(env, "FLUX_JOB_NNODES")
+        return (tasks or 0) % (nodes or 1) == 0
+    if launcher.name == SLURM:
+        return bool(text_of(env, "SLURM_CPU_BIND_TYPE")) and not is_batch_script(launcher, env)
+    return True
 
 
 def ask_around(
@@ -121,7 +134,7 @@ def ask_around(
     if starter is None:
         return None, None if may_bind else affinity, ranks > 1
     allocation = starter.affinity if may_bind else affinity
-    if launcher and starter.starts_all and ranks > 1 and _count_is_exact(env, launcher):
+    if launcher and starter.starts_all and ranks > 1 and _all_will_come(env, launcher):
         job = "".join(filter(str.isalnum, "".join(text_of(env, name) for name in launcher.job)))
         path = f"{FOLDER}/ur_py-ranks-{starter.pid}-{starter.started}-{job[-64:]}"
         with suppress(OSError, InvalidValueError):
