@@ -59,9 +59,10 @@ def _seconds_for_eight_gpus(processes):
         )
     script = f"""
         from timeit import repeat
-        from ur_py.inventory.processes import list_processes
-        assert sum(map(len, list_processes(gpus))) == {processes // 50}
-        show(repeat(lambda: list_processes(gpus), number=1, repeat={PAIRS}))
+        def list_all():
+            return [gpu.processes() for gpu in gpus]
+        assert sum(map(len, list_all())) == {processes // 50}
+        show(repeat(list_all, number=1, repeat={PAIRS}))
     """
     return median(on(env, script))
 

@@ -179,10 +179,11 @@ def test_many_gpus_take_one_pass_over_proc_which_leaves_a_sleeping_one_alone(tmp
         from ur_py.inventory.processes import list_processes
         seen, root = [], os.environ["UR_PY_SYSROOT"]
         sys.addaudithook(lambda name, args: name in ("open", "os.listdir") and seen.append(args[0]))
-        list_processes(gpus)
+        time.monotonic = lambda: 0.0
+        list_processes(gpus), processes(), processes()
         show([seen.count(f"{root}/proc{path}") for path in ("", "/5/fdinfo/1", "/5/fdinfo/2")])
     """
-    assert on(env, script) == [1, 1, 0]
+    assert on(env, script) == [3, 3, 0]
 
 
 @pytest.mark.parametrize(

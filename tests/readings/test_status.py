@@ -255,6 +255,20 @@ def test_an_mi250xs_second_die_shares_the_firsts_power(tmp_path, by_links):
     assert [status["utilization"] for status in found] == [10, 11, 12, 13]
 
 
+def test_a_loop_over_the_gpus_reads_each_kfd_node_once(tmp_path):
+    env = kernel_host(tmp_path, {"partitions": 8}, {"partitions": 8})
+    script = """
+        import sys
+        from ur_py.adapter import kernel_meter
+        kernel_meter._scanned.clear()
+        opened = []
+        sys.addaudithook(lambda event, args: event == "open" and opened.append(str(args[0])))
+        statuses()
+        show(sum(path.endswith("nodes/5/properties") for path in opened))
+    """
+    assert on(env, script) == 1
+
+
 def test_a_second_die_alone_has_no_power(tmp_path):
     (status,) = on(kernel_host(tmp_path, {"chip": "mi250x-second-die"}), "show(statuses())")
     assert without_reading(status) == set(POWER_FIELDS)
@@ -355,7 +369,8 @@ def test_a_snapshot_gives_the_status_and_links_that_the_machine_gave(tmp_path):
     ]
     script = """
         gpus.sort(key=lambda gpu: gpu.id)
-        show([statuses(), processes(), [plain(gpus[0].link_to(gpu)) for gpu in gpus]])
+        readings = [status | {"missing": list(status["missing"])} for status in statuses()]
+        show([readings, processes(), [plain(gpus[0].link_to(gpu)) for gpu in gpus]])
     """
     for env in hosts:
         (tmp_path / "saved.json").write_text(urinfo("--json", env=env).stdout)

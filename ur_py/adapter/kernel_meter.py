@@ -74,10 +74,15 @@ def hwmon_reader(card: PciFunction, divisor: int, *names: str) -> Reader:
     return read
 
 
-def _by_address(sysroot: Sysroot) -> dict[PciAddress, list[GpuFiles]]:
+# By the path of a card's folder: what identified it at the last scan, and its GPUs then. Without
+# this, a loop over the GPUs would scan them all for each.
+_scanned: dict[str, tuple[list[str | None], list[GpuFiles]]] = {}
+
+
+def _by_card(sysroot: Sysroot) -> dict[str, list[GpuFiles]]:
     cards = defaultdict(list)
     for gpu in find_gpus(sysroot):
-        cards[gpu.address].append(gpu)
+        cards[gpu.card.name].append(gpu)
     return cards
 
 
@@ -99,9 +104,28 @@ class KernelMeter(Meter):
         raise NotImplementedError
 
     @classmethod
+    def _read_identity(cls, card: PciFunction) -> list[str | None]:
+        return [card.driver(), *map(card.text, cls.identity_files)]
+
+    @classmethod
+    def _listed_on(cls, card: PciFunction, batch: Batch) -> list[GpuFiles]:
+        prefix = batch.sysroot.prefix
+        identity, gpus = _scanned.get(prefix + card.path, (None, []))
+        if identity == cls._read_identity(card):
+            return gpus
+        cards = batch.once(_by_card, batch.sysroot)
+        for first, *_ in (own for own in cards.values() if own[0].vendor_id == cls.vendor_id):
+            _scanned[prefix + first.card.path] = (
+                cls._read_identity(first.card),
+                cards[first.card.name],
+            )
+        return cards.get(card.name, [])
+
+    @classmethod
     def find(cls, gpu: Identity, batch: Batch) -> "KernelMeter":
-        cards = batch.once(_by_address, batch.sysroot)
-        listed = cards.get(gpu.pci_address) if gpu.pci_address else None
+        listed = gpu.pci_address and cls._listed_on(
+            PciFunction(batch.sysroot, gpu.pci_address), batch
+        )
         if not listed:
             if batch.sysroot.exists("/dev/dxg"):
                 raise UnsupportedInfoError("under WSL the kernel shows no GPU, and so no sensor")
@@ -129,13 +153,10 @@ class KernelMeter(Meter):
 
     def require_identity(self, gpu: Identity) -> None:
         require_same(gpu.uuid, self.gpu.uuid())
-        self._identity = self._read_identity()
-
-    def _read_identity(self) -> list[str | None]:
-        return [self.card.driver(), *map(self.card.text, self.identity_files)]
+        self._identity = self._read_identity(self.card)
 
     def is_current(self) -> bool:
-        return self._identity == self._read_identity() and not self.card.is_lost()
+        return self._identity == self._read_identity(self.card) and not self.card.is_lost()
 
     def shared_with(self, key: DeviceInfo) -> PciAddress | None:
         is_shared = self.gpu.partition is not None and self.sensor(key).is_card_wide
@@ -143,9 +164,12 @@ class KernelMeter(Meter):
 
     def clients(self, batch: Batch) -> "list[Client]":
         """The DRM clients of its card."""
-        from ur_py.kernel.drm import read_clients
+        from ur_py.kernel.drm import pass_for
 
-        return batch.once(read_clients, batch.processes).get(self.card.name, [])
+        name = f"{self.card.name}/{self.gpu.partition}"
+        found = batch.once(pass_for, name, batch.processes)
+        found.answered.add(name)
+        return found.clients.get(self.card.name, [])
 
     @cached_property
     def _loads(self) -> "Loads":

@@ -62,10 +62,10 @@ class Batch:
     def sysroot(self) -> Sysroot:
         return Sysroot.from_environment()
 
-    def once(self, read: Callable[[Any], Result], source: object) -> Result:
-        """What `read(source)` gave when it was first asked for."""
+    def once(self, read: Callable[..., Result], *arguments: object) -> Result:
+        """What `read` gave when it was first asked for, with the arguments of that time."""
         if read not in self._results:
-            self._results[read] = read(source)
+            self._results[read] = read(*arguments)
         result: Result = self._results[read]
         return result
 

@@ -1,6 +1,7 @@
 """The record of a GPU itself, apart from any one API."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING
 
 import attrs
@@ -98,9 +99,7 @@ class Gpu:
             >>> [(process.pid, process.user) for process in get_gpus()[0].processes()]
             [(4242, 'ada')]
         """
-        import ur_py.inventory.processes as processes  # the fastest form, for a caller that polls
-
-        found = processes.list_processes([self])[0]
+        found = _list_processes()([self])[0]
         if isinstance(found, UrError):
             raise found
         return found
@@ -126,6 +125,14 @@ class Gpu:
         size = None if self.memory_total is None else f"{round(self.memory_total / 2**30, 1):g} GiB"
         facts = ", ".join(filter(None, (self.name, size, self.id)))
         return f"<Gpu {self.label or 'hidden'}: {facts}>"
+
+
+@cache
+def _list_processes() -> "Callable[[list[Gpu]], list[list[GpuProcess] | UrError]]":
+    """Imported once, as even a repeated import is a large part of a call that lists nothing."""
+    from ur_py.inventory.processes import list_processes
+
+    return list_processes
 
 
 def host_of(gpu: Gpu) -> str:

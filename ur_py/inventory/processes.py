@@ -41,6 +41,10 @@ class GpuProcess:
 _UNKNOWN = Details()
 
 
+def _by_pid(process: GpuProcess) -> tuple[bool, int]:
+    return process.pid is None, process.pid or 0
+
+
 def _processes(
     gpu: Gpu, batch: Batch, details: dict[int | None, Details], compute_only: bool
 ) -> list[GpuProcess]:
@@ -57,7 +61,7 @@ def _processes(
         if is_compute or not compute_only:
             known = details[pid]._asdict()
             found.append(GpuProcess(pid=pid, memory=memory, utilization=utilization, **known))
-    found.sort(key=lambda process: (process.pid is None, process.pid or 0))
+    found.sort(key=_by_pid)
     return found
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from ur_adapters._nvidia.presence import VENDOR_ID
 from ur_adapters.nvml.driver import Gpu, call_error, library, unless_no_answer
@@ -24,7 +25,7 @@ from ur_py.kernel.pci import PciFunction
 UUID_BYTES = 96  # NVML_DEVICE_UUID_V2_BUFFER_SIZE
 
 
-def _cards(_: object) -> list[Gpu]:
+def _cards() -> list[Gpu]:
     from ur_adapters.nvml.adapter import NvmlAdapter
 
     return list(NvmlAdapter().start().platforms[0][1])
@@ -71,14 +72,15 @@ class NvmlMeter(Meter):
         # None of the sensors that answer a key holds anything that would need freeing.
         super().__init__(Subject(gpu, ExitStack()))
         self._gpu = gpu
-        self._uuid_arguments = gpu.handle(), ctypes.create_string_buffer(UUID_BYTES), UUID_BYTES
+        self._uuid_text = text = ctypes.create_string_buffer(UUID_BYTES)
+        self._get_uuid = partial(library().nvmlDeviceGetUUID, gpu.handle(), text, UUID_BYTES)
         self._uuid = self._read_uuid()
         self._lists = ProcessLists(gpu)
         self._card = _address(gpu.card) if gpu.parent else None
 
     @classmethod
     def find(cls, gpu: Identity, batch: Batch) -> "NvmlMeter":
-        cards = batch.once(_cards, None)
+        cards = batch.once(_cards)
         # Asking a card starts it, so the one that was listed is tried first.
         listed_at = gpu.indices.get("nvml")
         failures = []
@@ -101,7 +103,7 @@ class NvmlMeter(Meter):
 
     def _read_uuid(self) -> tuple[int, bytes]:
         """NVML's code and its text, from a direct call, as it precedes each reading."""
-        return library().nvmlDeviceGetUUID(*self._uuid_arguments), self._uuid_arguments[1].value
+        return self._get_uuid(), self._uuid_text.value
 
     def is_current(self) -> bool:
         """Not after a reset, or once the program has shut NVML down more often than it started."""

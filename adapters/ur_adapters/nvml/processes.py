@@ -42,24 +42,26 @@ class _Array:
 
     def __init__(self, record_size: int) -> None:
         self._record_size, self._count = record_size, ctypes.c_uint()
-        self.count_pointer = ctypes.byref(self._count)
+        self._count_pointer = ctypes.byref(self._count)
         self._make_room(64)
 
     def _make_room(self, records: int) -> None:
         self._room = records
-        self.data = ctypes.create_string_buffer(records * self._record_size)
+        self._data = ctypes.create_string_buffer(records * self._record_size)
 
-    def fill(self, call: "Callable[[_Array], int]") -> tuple[int, int]:
-        """Return NVML's code, and the count of records."""
-        while True:
-            self._count.value = self._room
-            code = call(self)
-            if code != INSUFFICIENT_SIZE or self._room >= MOST_RECORDS:
-                return code, min(self._count.value, self._room)
-            self._make_room(min(2 * max(self._room, self._count.value), MOST_RECORDS))
+    def fill(self, function: Callable[..., int], handle: object) -> tuple[int, int]:
+        """Call `function(handle, count, records)`. Return NVML's code, and the count."""
+        count = self._count
+        count.value = self._room
+        code = function(handle, self._count_pointer, self._data)
+        if code != INSUFFICIENT_SIZE or self._room >= MOST_RECORDS:
+            return code, count.value
+        self._make_room(min(2 * max(self._room, count.value), MOST_RECORDS))
+        return self.fill(function, handle)
 
     def records(self, layout: struct.Struct, count: int) -> list[tuple[int, ...]]:
-        return list(layout.iter_unpack(self.data[: count * layout.size]))  # type: ignore[arg-type]
+        data = ctypes.string_at(self._data, min(count, self._room) * layout.size)
+        return list(layout.iter_unpack(data))
 
 
 @cache
@@ -83,11 +85,7 @@ class ProcessLists:
         for kind, computes in LISTS.items():
             names = (f"nvmlDeviceGet{kind}RunningProcesses_{version}" for version in ("v3", "v2"))
             if name := next((name for name in names if hasattr(library(), name)), None):
-                self._lists.append((name, self._bind(name), computes))
-
-    def _bind(self, name: str) -> Callable[[_Array], int]:
-        function, handle = getattr(library(), name), self._handle
-        return lambda array: function(handle, array.count_pointer, array.data)
+                self._lists.append((name, getattr(library(), name), computes))
 
     def _listed(self, name: str, code: int, count: int) -> list[tuple[int, ...]]:
         # A MIG slice has no list of graphics.
@@ -108,7 +106,7 @@ class ProcessLists:
             return None
         since = ctypes.c_ulonglong(time.time_ns() // 1000 - RECENT_MICROSECONDS)
         code, count = self._samples.fill(
-            lambda array: function(self._handle, array.data, array.count_pointer, since)
+            lambda handle, count, records: function(handle, records, count, since), self._handle
         )
         if code:
             return {} if code == NOT_FOUND else None
@@ -119,10 +117,11 @@ class ProcessLists:
         # By process, its memory in each MIG instance. One process may be in several lists.
         sizes: dict[tuple[int, int], dict[tuple[int, ...], int]] = {}
         computing = set()
-        for name, call, computes in self._lists:
-            code, count = self._processes.fill(call)
-            listed = self._listed(name, code, count) if code or count else ()
-            for place, (pid, memory, *instance) in enumerate(listed):
+        for name, function, computes in self._lists:
+            code, count = self._processes.fill(function, self._handle)
+            if not (code or count):
+                continue
+            for place, (pid, memory, *instance) in enumerate(self._listed(name, code, count)):
                 process = pid, 0 if pid else place  # pid 0 is any process that the driver hides
                 own = sizes.setdefault(process, {})
                 if memory < MOST_MEMORY:

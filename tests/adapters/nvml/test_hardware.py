@@ -2,6 +2,7 @@
 
 import os
 import re
+from unittest.mock import ANY
 
 import pytest
 
@@ -87,6 +88,13 @@ def test_every_answer_equals_an_outside_source():
         "ERROR_CORRECTION_SUPPORT": {"Enabled": True, "Disabled": False}.get(
             smi("ecc_mode/current_ecc")
         ),
+        "GLOBAL_MEM_USED": pytest.approx(number("memory.used", MIB), abs=64 * MIB),
+        "UTILIZATION": pytest.approx(number("utilization.gpu"), abs=10),
+        "POWER_USAGE": pytest.approx(number("power.draw", 1000), rel=0.5),
+        "CURRENT_POWER_LIMIT": number("enforced.power.limit", 1000),
+        "ENERGY": ANY,  # nvidia-smi does not show it; tests/readings has NVML's own counter
+        "TEMPERATURE": pytest.approx(number("temperature.gpu"), abs=5),
+        "CURRENT_CLOCK_FREQUENCY": pytest.approx(number("clocks.sm"), abs=150),
         "CURRENT_CLOCK_THROTTLE_REASONS": sum(active),
         "FAN_SPEED": fan and pytest.approx(fan, abs=10),
         "MIN_POWER_LIMIT": number("power.min_limit", 1000),
