@@ -76,9 +76,10 @@ def expose_checked(
     drivers, chosen = inventory.drivers, by_id(gpu for share in shares for gpu in share)
     named = {registry.VENDORS[gpu.vendor_id] for gpu in chosen.values()}
     vendors = [v for v in registry.VENDORS.values() if v in named or v in inventory.vendors]
-    records = {
-        vendor: [chosen.get(gpu.id, gpu) for gpu in drivers.records(vendor)] for vendor in vendors
-    }
+    records = {vendor: drivers.records(vendor) for vendor in vendors}
+    for vendor in named:
+        if drivers.monitored(vendor) is None:  # the runtime may have told more of those chosen
+            records[vendor] = [chosen.get(gpu.id, gpu) for gpu in records[vendor]]
     try:
         attempt = _Attempt(inventory, records, style)
         masks = [attempt.expose(share) for share in shares]

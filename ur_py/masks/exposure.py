@@ -7,8 +7,7 @@ import attrs
 from ur_py import registry
 from ur_py.info.errors import InvalidValueError, quoted
 from ur_py.info.values import PADDING
-from ur_py.kernel.gpus import KernelGpu, with_tiles
-from ur_py.kernel.machine import Machine
+from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.rule import MaskStyle, rule_of
 
 MASK_STYLES: tuple[MaskStyle, ...] = ("uuid", "index")
@@ -72,12 +71,3 @@ class Exposer:
             tuple(name for name, value in values.items() if value is None),
             tuple(warnings),
         )
-
-
-def expose(
-    machine: Machine, chosen: Mapping[int, Mapping[str, str | None]], env: Mapping[str, str]
-) -> Visibility:
-    """The masks that follow from the kernel's files alone, for GPU ids by their PCI vendor."""
-    gpus = {vendor: machine.gpus_of(vendor) for vendor in machine.possible_vendors}
-    records = {gpu.id: gpu for gpu in with_tiles(machine.gpus)}
-    return Exposer(gpus, env, "uuid")([records[name] for own in chosen.values() for name in own])
