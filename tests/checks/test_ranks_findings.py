@@ -10,7 +10,7 @@ from ur_py.info.cpulist import format_cpulist
 from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.machine import READERS, Machine
 from ur_py.kernel.sysroot import Sysroot
-from ur_py.placement.plan import Node, Request
+from ur_py.placement.node import Node, Request
 from ur_py.registry import resolve
 
 MACHINE = load_description("frontier")

@@ -29,7 +29,7 @@ from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.machine import Machine
 from ur_py.placement.binding import Binding, Options
 from ur_py.placement.launch import Launch, read_launch
-from ur_py.placement.plan import Node, Request
+from ur_py.placement.node import Node, Request
 
 HOST = sorted(os.sched_getaffinity(0))
 two_cpus = pytest.mark.skipif(len(HOST) < 2, reason="needs two CPUs")

@@ -175,7 +175,8 @@ def test_unlike_cards_are_named_by_uuid_unless_numbers_chose_among_them(enter, i
     machine = {"numa_cpus": ["0-2"], "gpus": [nvidia(0), nvidia(1, device_id=0x20B0), nvidia(2)]}
     for env in ({}, {"CUDA_VISIBLE_DEVICES": "2,1,0"}):
         enter(machine, **env)
-        assert plan_ranks(2)[1].env.set == {"CUDA_VISIBLE_DEVICES": uuid(1)}
+        assert plan_ranks(3)[1].env.set == {"CUDA_VISIBLE_DEVICES": uuid(1)}
+        assert gpus(plan_ranks(2, peers=True)) == [address(0), address(2)]  # the like pair
     enter(machine, CUDA_VISIBLE_DEVICES="2,1,7,0")
     with pytest.warns(UserWarning, match="cores stay unbound"):
         rows = plan_ranks(3)

@@ -15,7 +15,7 @@ from ur_py.kernel.topology import Topology
 from ur_py.masks.rule import predict_outcomes
 from ur_py.placement.core_shares import joined, share_blindly, share_by_gpu
 from ur_py.placement.gpu_shares import match_gpus
-from ur_py.placement.plan import Node, Request
+from ur_py.placement.node import Node, Request
 
 
 @st.composite

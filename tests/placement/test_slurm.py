@@ -64,7 +64,7 @@ def test_a_step_that_binds_no_gpu_splits_those_of_the_job(slurm):
 
 
 def test_a_batch_script_waits_for_no_other_rank(slurm):
-    job = shlex.quote(f"{EXEC} --dry-run >out 2>&1")
+    job = shlex.quote(f"exec {EXEC} --dry-run >out 2>&1")
     done = slurm(f"mkfifo out; sbatch -Q -n2 -c4 --gpus=2 --wrap {job}; cat out")
     assert "cores: kept" in done.stdout and "cannot tell" not in done.stdout
 

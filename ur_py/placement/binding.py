@@ -14,7 +14,7 @@ from ur_py.placement.core_shares import Cores, Near, joined, share_blindly, shar
 from ur_py.placement.gpu_shares import Share, match_gpus
 from ur_py.placement.launch import Launch
 from ur_py.placement.launchers import FLUX, JSRUN, PYTORCH_LAUNCHERS, SLURM
-from ur_py.placement.plan import Node, RankPlan, all_cpus, crowding
+from ur_py.placement.node import Node, RankPlan, all_cpus, crowding
 
 MODES = ("auto", "split", "keep")
 
@@ -58,7 +58,7 @@ class Binding:
         is_one = (
             len(node.visible) == node.request.gpus_per_rank == 1 and not node.visible.sees_others
         )
-        # The tiles of a node's only card are for its ranks to share. One of several is a rank's own.
+        # Ranks share out the tiles of a node's only card. One card of several is a rank's own.
         has_tiles_for_all = is_all and self.ranks > 1 and bool(node.visible.tiles)
         if mode == "auto" and is_one and not has_tiles_for_all:
             return True, "kept, as only one is visible"
@@ -114,6 +114,8 @@ class Binding:
             return ""
         if self._launch.launcher == SLURM:
             return "; give each task more cores with srun's -c, or pass --cores split"
+        if self._launch.allocation == self._launch.affinity:
+            return ""
         return "; turn the launcher's binding off, or pass --cores split"
 
     def _matched_gpus(self, affinities: Sequence[Near]) -> list[Share]:

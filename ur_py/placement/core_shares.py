@@ -67,8 +67,10 @@ class Cores:
                 shares[part].append(unit)
         return shares
 
-    def _within_regions(self, units: Sequence[Unit], parts: int, least: int) -> list[list[Unit]]:
+    def within_regions(self, units: Sequence[Unit], parts: int, least: int) -> list[list[Unit]]:
         """Shares that each lie in one L3 region. None at all where that would cost too much."""
+        if not self._region:
+            return []
         by_region: dict[tuple[int, int], list[Unit]] = {}
         for unit in units:
             by_region.setdefault(self.region(unit), []).append(unit)
@@ -91,7 +93,7 @@ class Cores:
 
     def divide(self, units: Sequence[Unit], parts: int, least: int = 1) -> list[list[Unit]]:
         """Even shares, or else ones of at least `least` that stay within L3 regions."""
-        within = self._within_regions(units, parts, least) if self._region else []
+        within = self.within_regions(units, parts, least)
         return within or self.deal(units, _even_counts(len(units), parts))
 
 
@@ -143,11 +145,10 @@ def share_cores(cores: Cores, near: Sequence[Near], least: int = 1) -> list[list
         takers = [rank for rank, counts in enumerate(taken) if number in counts]
         counts = [taken[rank][number] for rank in takers]
         is_theirs = copies == 1 and sum(counts) == len(pool)
+        parts = []
         if takers and is_theirs and all(len(taken[rank]) == 1 for rank in takers):
-            parts = cores.divide(pool, len(takers), least)
-        else:
-            parts = cores.deal(pool * copies, counts)
-        for rank, part in zip(takers, parts, strict=True):
+            parts = cores.within_regions(pool, len(takers), least)
+        for rank, part in zip(takers, parts or cores.deal(pool * copies, counts), strict=True):
             shares[rank] += part
     return shares
 

@@ -18,7 +18,7 @@ from ur_py.placement.launchers import (
     slurm_runs,
     text_of,
 )
-from ur_py.placement.plan import check_count
+from ur_py.placement.node import check_count
 from ur_py.process.affinity import job_cpuset
 
 Cpus = frozenset[int]

@@ -14,7 +14,7 @@ from ur_py.kernel.gpus import KernelGpu
 
 if TYPE_CHECKING:
     from ur_py.kernel.wiring import PciDevice
-    from ur_py.placement.plan import RankPlan
+    from ur_py.placement.node import RankPlan
 
 _NETWORK_FIELDS = ("net", "rdma")
 _FIELDS = ("local_rank", "local_ranks", "gpu", "numa", "cpus", "threads", *_NETWORK_FIELDS)
