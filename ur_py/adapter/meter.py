@@ -5,6 +5,7 @@ from _thread import RLock
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from math import inf
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from ur_py.adapter.sensors import Reader, Sensor, possible
@@ -153,8 +154,9 @@ class Meter:
 
     def prepare(self, key: DeviceInfo) -> None:
         """Open the key's sensor. One that needs two samples takes its first."""
-        with self.lock, suppress(UrError):  # reading it will say what is wrong
-            self._reader(key)
+        if time.monotonic() - self._readers.get(key, (None, -inf))[1] > FRESH_SECONDS:
+            with self.lock, suppress(UrError):  # reading it will say what is wrong
+                self._reader(key)
 
     def read(self, key: DeviceInfo) -> float:
         """The reading in the key's unit, or a `UrError` that says why there is none."""

@@ -137,12 +137,12 @@ def read_meters(
                 continue
             if sensors.setdefault((own.get(name, gpu.id), name), meter) is meter:
                 meter.prepare(key)
-    for (owner, name), meter in sensors.items():
-        key, convert = _FIELDS[name]
+    for sensor, meter in sensors.items():
+        key, convert = _FIELDS[sensor[1]]
         try:
-            sensors[owner, name] = convert(meter.read(key))
+            sensors[sensor] = convert(meter.read(key))
         except UrError as error:
-            sensors[owner, name] = error
+            sensors[sensor] = error
     sensors |= unread
     return [
         _reading(dict.fromkeys(fields, meter), own)

@@ -1,5 +1,6 @@
 """NVML's readings, for its keys and its events. Names and units are PAPI's, where it has them."""
 
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from ctypes import byref, c_uint, c_ulonglong, sizeof
@@ -42,6 +43,8 @@ EVENT_REASONS = {
 INTEGRATED_CAPABILITIES = ((7, 2), (8, 7), (10, 1), (11, 0), (12, 1))
 INTEGRATED_NAMES = ("nvgpu", "Orin", "Thor", "GB10")
 
+SAME_MOMENT_SECONDS = 0.001
+
 GPM_METRICS = {
     "GRAPHICS_UTIL": ("%", "Time in which any compute or graphics work was active"),
     "SM_UTIL": ("%", "SMs that were busy"),
@@ -80,6 +83,8 @@ class Subject:
         self.gpu, self._cleanup = gpu, cleanup
         self.nvml = gpu.driver.binding
         self.has_read_host_memory = False
+        # What the last call for the memory in use said is free, and until when that counts.
+        self.free_memory = 0, 0.0
 
     def bind(self, function: str, gpu: Gpu, result: Any, member: str, *constants: str) -> Reader:
         """A reader that calls the library directly, as the binding would be most of the cost."""
@@ -159,7 +164,25 @@ def memory(member: str) -> Opener:
 def memory_without_reserve(subject: Subject) -> Reader:
     """The first version of the call counts the driver's reserve as used. nvidia-smi does not."""
     result = subject.nvml.c_nvmlMemory_v2_t(version=subject.nvml.nvmlMemory_v2)
-    return subject.bind(f"{MEMORY}_v2", subject.gpu, result, "used")
+    read_used = subject.bind(f"{MEMORY}_v2", subject.gpu, result, "used")
+
+    def read() -> float:
+        used = read_used()
+        subject.free_memory = result.free, time.monotonic() + SAME_MOMENT_SECONDS
+        return used
+
+    return read
+
+
+def free_memory(subject: Subject) -> Reader:
+    """Right after the memory in use was read, it is from the same call, so that the two add up."""
+    read_free = memory("free")(subject)
+
+    def read() -> float:
+        (free, until), subject.free_memory = subject.free_memory, (0, 0.0)
+        return free if until and time.monotonic() < until else read_free()
+
+    return read
 
 
 def power_bound(place: int) -> Opener:
@@ -225,7 +248,7 @@ SENSORS = (
         either(memory_without_reserve, memory("used")),
         key=Key.GLOBAL_MEM_USED, source=f"{MEMORY}_v2", is_card_wide=False),
     Sensor("unallocated_memory", "B", "Free memory",
-        memory("free"), key=Key.GLOBAL_MEM_FREE, source=MEMORY, is_card_wide=False),
+        free_memory, key=Key.GLOBAL_MEM_FREE, source=MEMORY, is_card_wide=False),
     Sensor("power", "mW", "Power of the whole board; a one-second mean on most GPUs since Ampere",
         call(POWER), key=Key.POWER_USAGE, source=POWER),
     Sensor("gpu_inst_power", "mW", "Power at this instant",
