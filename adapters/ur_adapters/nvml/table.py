@@ -129,7 +129,7 @@ def device_nodes(gpu: Gpu) -> list[str]:
 
 def integrated(gpu: Gpu) -> bool:
     if not is_integrated(gpu):
-        raise UnsupportedInfoError("NVML does not say, and it is no known integrated GPU")
+        raise UnsupportedInfoError("nvml does not report it")
     return True
 
 
