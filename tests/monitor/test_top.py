@@ -16,7 +16,7 @@ from tests.monitor.hosts import (
     nvidia_server,
     three_vendors,
 )
-from tests.monitor.running import URINFO, children_of, eventually, in_terminal
+from tests.monitor.running import URINFO, by_gpu, children_of, eventually, in_terminal
 from tests.rig import on_amd
 from tests.rig.intel import intel_machine
 from tests.support.hosts import intel_host, uuid_of
@@ -221,3 +221,11 @@ def test_closing_the_terminal_ends_it(tmp_path):
         os.close(terminal.master)
         terminal.master = os.open(os.devnull, os.O_RDONLY)
         eventually(lambda: terminal.process.poll() is not None)
+
+
+def test_a_sleeping_gpu_is_shown_as_such_and_its_library_is_not_started(tmp_path):
+    asleep = {"kernel": {"files": {"power/runtime_status": "suspended"}}}
+    env = nvidia_server(tmp_path, asleep) | {"STANDIN_NVML_FAULT_INIT": "crash"}
+    done = urinfo("top", env=env)
+    assert (done.returncode, done.stderr, words(done.stdout, NVIDIA)[-1]) == (0, "", "asleep")
+    assert by_gpu(urinfo("export", env=env).stdout, "up") == {NVIDIA: 1}
