@@ -122,6 +122,15 @@ def test_each_rank_gets_a_mig_slice(tmp_path):
     assert seen_by_ranks(env, 3) == [[uuid(0, 0)], [uuid(0, 1)], [uuid(1)]]
 
 
+def test_ranks_share_out_slices_of_which_an_old_driver_lists_only_one(tmp_path):
+    env = host(tmp_path, A100 | {"slices": 3}, one_slice=True)
+    assert cuda_lists(env) == [uuid(0, 0)]
+    assert planned(env, 3)[0] == [[f"{address(0)}/{part}"] for part in range(3)]
+    granted = env | {MASK: f"MIG-{uuid(0, 2)},MIG-{uuid(0, 0)}"}
+    assert seen_by_ranks(granted, 2) == [[uuid(0, 2)], [uuid(0, 0)]]
+    assert "cuda lists" in urinfo("env", f"{address(0)}/0", f"{address(0)}/1", env=env).stderr
+
+
 @pytest.mark.parametrize("sign", ["variable", "pipe"])
 def test_under_mps_the_clients_numbers_are_the_drivers(tmp_path, sign):
     """The daemon has the last two cards, and so a client counts only those."""

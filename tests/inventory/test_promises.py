@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from tests.adapters.masks.strategies import EXAMPLES, masks
@@ -74,7 +74,7 @@ def cases(draw):
 MOTLEY = [V100 | {"fate": "dead"}, DISPLAY | {"fate": "undescribed"}, A100 | {"slices": 2}, V100]
 
 
-@settings(max_examples=EXAMPLES or 6)
+@settings(max_examples=EXAMPLES or 6, phases=[Phase.explicit, Phase.generate])
 @given(cases())
 @example((MOTLEY, {MASK: "3,1"}, ["cuda:1", address(1)], "index", (cuda, nvml)))
 def test_the_promised_gpu_is_the_one_that_cuda_lists(case):

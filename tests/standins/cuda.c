@@ -69,6 +69,7 @@ static CUresult enumerate(void) {
     }
     if (!mask) memcpy(visible, gpus, sizeof(int) * (visible_count = count));
     else if (apply_mask(mask, gpus, count)) return CUDA_ERROR_INVALID_DEVICE;
+    if (visible_count && number_setting(DRIVER, "ONE_SLICE", 0)) visible_count = 1;
     return visible_count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 

@@ -7,7 +7,8 @@ comes first), `lost`, `denied` or `mig_mode` (it is not listed), `luid`, `node_m
 `raw_address` (bytes, written as they are), `error_<call>` and `fault_<call>` (name, address, uuid,
 memory, attribute), any CU_DEVICE_ATTRIBUTE_* in lower case (a number, or "unknown"), and `slices`:
 dicts of the same with `uuid` and `profile`, listed in place of their card.
-The driver: `init_error`, `fault_init`, `init_microseconds`, `cuda_version`.
+The driver: `init_error`, `fault_init`, `init_microseconds`, `cuda_version`, and `one_slice`:
+it lists only the first device, as a driver before R570 does among MIG slices.
 
 `cuDevicePrimaryCtxGetState` tells whether a context was ever made.
 """

@@ -104,23 +104,25 @@ def _despite_doubt(found: Visible, inventory: Inventory, vendor: Vendor) -> None
         found.warnings += [f"no rank gets {refusal}" for refusal in refusals]
 
 
-def _follow_drivers(found: Visible, inventory: Inventory, vendor: Vendor) -> None:
-    """Add what the drivers have told beyond the runtime's list."""
-    known = inventory.drivers.known(vendor)
-    unusable = {name: gpu.access_cause for name, gpu in known.items() if gpu.access != "open"}
-    dropped = [gpu.id for gpu in inventory.machine.gpus_of(vendor) if gpu.access == "open"]
-    refusals = [f"{name}: {unusable[name]}" for name in dropped if name in unusable]
+def _drop_refused(found: Visible, inventory: Inventory, known: Mapping[str, KernelGpu]) -> None:
+    """Leave out, with the reason, the cards that only the management library knows to be no use."""
+    trusted = (gpu.id for gpu in inventory.machine.gpus_of(found.vendor) if gpu.access == "open")
+    causes = {name: known[name].access_cause for name in trusted if known[name].access != "open"}
+    refusals = [f"{name}: {cause}" for name, cause in causes.items()]
     found.warnings += [f"no rank gets {refusal}" for refusal in refusals]
-    found.gpus = [gpu for gpu in found.gpus if gpu.id not in unusable]
+    found.gpus = [gpu for gpu in found.gpus if gpu.id not in causes]
     if refusals and not found.gpus:
         found.reason = refusals[0]
-    # Before driver R570 a process sees only one MIG slice, but each rank can have its own.
-    mask = inventory.env.get(found.variable)
+
+
+def _add_slices(found: Visible, mask: str | None, known: Mapping[str, KernelGpu]) -> None:
+    """Before driver R570 a process sees only one MIG slice, but each rank can have its own."""
+    by_uuid = {gpu.vendor_uuid: gpu for gpu in known.values()}
+    tokens = by_uuid if mask is None else takewhile(by_uuid.__contains__, mask.split(","))
     listed = {gpu.id for gpu in found.gpus}
-    slices = [gpu for gpu in known.values() if "mig_slices" in gpu.facts and "/" in gpu.id]
-    named = [gpu for gpu in slices if mask is None or gpu.vendor_uuid in mask.split(",")]
-    if listed and (others := [gpu for gpu in named if gpu.id not in listed]):
-        found.gpus, found.sees_others = [*found.gpus, *others], True
+    others = [by_uuid[token] for token in tokens if by_uuid[token].id not in listed]
+    if slices := [gpu for gpu in others if gpu.partition is not None]:
+        found.gpus, found.sees_others = [*found.gpus, *slices], True
 
 
 def visible_of_vendor(inventory: Inventory, vendor: Vendor) -> Visible:
@@ -133,8 +135,11 @@ def visible_of_vendor(inventory: Inventory, vendor: Vendor) -> Visible:
     if listed.state == "unknown":
         _despite_doubt(found, inventory, vendor)
     else:
-        if not listed.is_predicted or inventory.checks_modes:
-            _follow_drivers(found, inventory, vendor)
+        if vendor.monitor and (inventory.checks_modes or not listed.is_predicted):
+            known = inventory.drivers.known(vendor)
+            _drop_refused(found, inventory, known)
+            if found.gpus:
+                _add_slices(found, inventory.env.get(found.variable), known)
         found.sees_others |= len(found.gpus) < len(listed.gpus)
     if listed.doubt and found.gpus:
         found.warnings.append(f"{vendor.runtime} is not here to confirm its GPUs: {listed.doubt}")
