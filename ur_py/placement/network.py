@@ -23,9 +23,10 @@ def best_cards(devices: Sequence[PciDevice]) -> list[PciDevice]:
     """The working cards of the best class and speed. One of unknown speed may be the fastest.
 
     RDMA beats plain Ethernet at any speed. A fabric beats RoCE, unless RoCE is known to be faster.
+    An older snapshot has neither class nor speed, so all its cards stay.
     """
     cards = [card for card in devices if card.kind == "network" and not card.is_down]
-    cards = [c for c in cards if c.rdma_devices or c.network_class == "fabric"] or cards
+    cards = [card for card in cards if card.network_class != "ethernet"] or cards
     fastest = max((card.megabits_per_second or 0 for card in cards), default=0)
     cards = [card for card in cards if card.megabits_per_second in (fastest, None)]
     return [card for card in cards if card.network_class == "fabric"] or cards
