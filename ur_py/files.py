@@ -173,6 +173,3 @@ def write_file(path: Path, text: str) -> None:
                 if not (old and error.errno in _CANNOT_REPLACE):
                     raise
                 _overwrite(name, data)
-
-
-write_atomically = write_file

@@ -1,8 +1,9 @@
 """Keep a fork from cutting through another thread's first call.
 
-That call imports our modules and the vendors' bindings. An import holds a lock, which the child
-would inherit without the thread that releases it. So a fork waits until no thread imports on our
-behalf. It looks at the threads' stacks, so that an import anywhere in our code is covered.
+That call imports our modules and the vendors' bindings, and starts drivers. Each of those holds
+locks, which the child would inherit without the thread that releases them. So a fork waits until no
+thread does such work for us. It looks at the threads' stacks, so that an import anywhere in our
+code is covered, and a call costs nothing more.
 """
 
 import _imp
@@ -14,37 +15,45 @@ from types import FrameType
 
 _PACKAGES = ("ur_py", "ur_adapters")
 _IMPORT_SYSTEM = ("importlib._bootstrap", "_frozen_importlib")
-_PATIENCE_SECONDS = 20  # the import may itself be waiting for the thread that forks
+# Besides imports, a fork waits for these functions, by module.
+_UNFORKABLE = {
+    "ur_py.adapter.loader": "_start",
+    "ur_py.counters.components": "start",
+    "ur_py.process.spawn": "_start",  # the child would keep the ends of a probe's pipes open
+}
+_PATIENCE_SECONDS = 10  # a driver may hang, and an import may wait for the thread that forks
 _POLL_SECONDS = 0.001
 
 _holders: set[int] = set()  # the threads that hold the import lock across their fork
+_stuck: set[int] = set()  # the threads that a fork has given up waiting for
 
 
 def _is_ours(module: object) -> bool:
     return isinstance(module, str) and module.partition(".")[0] in _PACKAGES
 
 
-def _activity(frame: FrameType | None) -> str | None:
-    """What a thread does for us: "importing", "running", or None."""
-    is_importing = False
-    found = None
+def _is_busy(frame: FrameType | None) -> bool | None:
+    """Whether a fork must wait for this thread. None if it runs no code of ours."""
+    is_importing, found = False, None
     while frame:
         module = frame.f_globals.get("__name__")
         if module in _IMPORT_SYSTEM:
             is_importing = True
             module = frame.f_locals.get("name")
         if _is_ours(module):
-            if is_importing:
-                return "importing"
-            found = "running"
+            if is_importing or _UNFORKABLE.get(str(module)) == frame.f_code.co_name:
+                return True
+            found = False
         frame = frame.f_back
     return found
 
 
-def _activities() -> set[str | None]:
+def _our_threads() -> dict[int, bool]:
+    """The other threads that are in our code, and whether each is busy."""
     frames = sys._current_frames()  # noqa: SLF001
     del frames[get_ident()]
-    return set(map(_activity, frames.values()))
+    found = {thread: _is_busy(frame) for thread, frame in frames.items()}
+    return {thread: is_busy for thread, is_busy in found.items() if is_busy is not None}
 
 
 def _pause() -> None:
@@ -59,14 +68,19 @@ def _pause() -> None:
 
 
 def _before_fork() -> None:
-    if not any(_activities()):
+    if not _our_threads():
         return
     give_up = time.monotonic() + _PATIENCE_SECONDS
-    _imp.acquire_lock()  # while we hold it, no import can begin
-    while "importing" in _activities() and time.monotonic() < give_up:
+    while True:
+        _imp.acquire_lock()  # while we hold it, no import can begin
+        busy = {thread for thread, is_busy in _our_threads().items() if is_busy}
+        _stuck.intersection_update(busy)
+        if time.monotonic() > give_up:
+            _stuck.update(busy)
+        if busy <= _stuck:
+            break
         _imp.release_lock()
         _pause()
-        _imp.acquire_lock()
     _holders.add(get_ident())
 
 

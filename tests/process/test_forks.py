@@ -6,7 +6,7 @@ import pytest
 
 from tests.counters.machines import GPUS
 from tests.support.hosts import nvidia_host
-from tests.support.run import run
+from tests.support.run import ask, run
 
 # The thread is held inside the import of SLOW until the main thread has begun to fork.
 RACE = """
@@ -57,3 +57,28 @@ def test_the_child_gets_an_answer(env, call, slow):
     script = RACE.replace("SLOW", repr(slow)).replace("CALL", call)
     done = run([sys.executable, "-c", script], env)
     assert done.stdout == "[3, 3]\n", done.stderr
+
+
+def test_a_fork_waits_for_a_driver_that_is_starting(env):
+    """Half-way through, an OpenCL loader holds locks, and CUDA is of no use to a child."""
+    script = """
+        import os, sys, threading, time
+        is_starting, is_forking = threading.Event(), threading.Event()
+        def hold(event, arguments):
+            if event == "ctypes.dlopen" and "libcuda" in str(arguments[0]):
+                if threading.current_thread() is thread and not is_starting.is_set():
+                    is_starting.set()
+                    is_forking.wait()
+                    time.sleep(0.05)
+        thread = threading.Thread(target=get_devices, args=["cuda:*"])
+        sys.addaudithook(hold)
+        os.register_at_fork(before=is_forking.set)
+        loader = adapter("cuda")._loader
+        thread.start()
+        assert is_starting.wait(60)
+        if not os.fork():
+            show([loader._state, get_devices("cuda:*")])
+            os._exit(0)
+        os.wait()
+    """
+    assert ask(script, env) == ["ready", ["cuda:0", "cuda:1", "cuda:2"]]

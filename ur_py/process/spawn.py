@@ -13,8 +13,9 @@ from ur_py.process.lifetime import die_with, require_fork
 
 _START_SECONDS = 20  # an interpreter can start slowly on a parallel file system
 # It imports only built-in modules until it has our path, so the working directory shadows none.
+# It does not wait for the end of stdin, which a fork of the caller may keep open.
 _BOOTSTRAP = (
-    "import marshal, sys; request = marshal.loads(sys.stdin.buffer.read());"
+    "import marshal, sys; request = marshal.load(sys.stdin.buffer);"
     "sys.path[:] = request[0]; from ur_py.process.spawn import serve; serve(*request[1:])"
 )
 # In a frozen program, sys.executable is that program. Our run-time hook for PyInstaller sets this
@@ -40,7 +41,7 @@ def serve(location: str, arguments: list[Any]) -> NoReturn:
 
 
 def serve_frozen() -> NoReturn:
-    serve(*marshal.loads(sys.stdin.buffer.read())[1:])
+    serve(*marshal.load(sys.stdin.buffer)[1:])
 
 
 def _interpreter() -> list[str]:
