@@ -229,3 +229,23 @@ def test_a_sleeping_gpu_is_shown_as_such_and_its_library_is_not_started(tmp_path
     done = urinfo("top", env=env)
     assert (done.returncode, done.stderr, words(done.stdout, NVIDIA)[-1]) == (0, "", "asleep")
     assert by_gpu(urinfo("export", env=env).stdout, "up") == {NVIDIA: 1}
+
+
+def test_gpus_that_a_container_was_not_given_are_no_fault(tmp_path):
+    passed_on = {"kernel": {"hidden": True, "driver": "vfio-pci"}}
+    env = nvidia_server(tmp_path, {"kernel": {"hidden": True}}, {}, passed_on)
+    done = urinfo("top", env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "/dev/nvidia0" in words(done.stdout, NVIDIA)
+    assert words(done.stdout, address_of(1))[1:4] == ["0", "0", "0%"]
+    assert by_gpu(urinfo("export", env=env).stdout, "up") == {address_of(1): 1}
+
+
+def test_the_power_of_two_dies_is_shown_once(tmp_path):
+    dies = [
+        {"pci": "0000:c1:00.0", "unique_id": "a1", "chip": "mi250x"},
+        {"pci": "0000:c6:00.0", "unique_id": "a2", "chip": "mi250x-second-die"},
+    ]
+    env = {"UR_PY_SYSROOT": write_machine({"gpus": dies}, tmp_path)}
+    assert urinfo("top", env=env).stdout.count(" 120/") == 1
+    assert by_gpu(urinfo("export", env=env).stdout, "power_watts") == {"0000:c1:00.0": 120}

@@ -57,16 +57,21 @@ class Row(NamedTuple):
 
 def _gpu_row(each: GpuSample, is_partition: bool) -> Row:
     gpu, status = each.gpu, each.status
-    on_card = status.shared if is_partition else ()
+    # A shared sensor is shown once, in the row of its card.
+    on_card = [name for name, card in status.shared.items() if card != gpu.id]
     tool_index = gpu.indices.get(_VENDORS[gpu.vendor or ""].manager)
     return Row(
         gpu.id,
         f" {gpu.id}" if is_partition else gpu.id,
         str(tool_index) if tool_index is not None else "" if is_partition else "?",
-        str(gpu.index) if gpu.index is not None else "?" if each.doubt else "-",
+        str(gpu.index)
+        if gpu.index is not None
+        else "?"
+        if each.doubt and not each.withheld
+        else "-",
         gpu.memory_total,
         {name: getattr(status, name) for name in _SHOWN if name not in on_card},
-        each.problem or ("asleep" if each.is_asleep else ""),
+        each.problem or each.withheld or ("asleep" if each.is_asleep else ""),
         bool(each.problem),
         is_partition,
     )

@@ -62,7 +62,8 @@ def _identity(each: GpuSample) -> dict[str, str]:
 def _series(each: GpuSample) -> Iterator[tuple[str, str, dict[str, str], float]]:
     """For each: the metric, the id of the GPU or card that it is about, more labels, the value."""
     own, status = each.gpu.id, each.status
-    yield "up", own, {}, not each.problem
+    if not each.withheld:
+        yield "up", own, {}, not each.problem
     yield "info", own, _identity(each), 1
     if each.gpu.memory_total is not None:
         yield "memory_total_bytes", own, {}, each.gpu.memory_total

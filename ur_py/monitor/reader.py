@@ -61,7 +61,12 @@ def _list(inventory: Inventory, vendor: registry.Vendor) -> Listing:
             gpus[place] = attrs.evolve(
                 gpu, indices={vendor.manager: indices[gpu.id], **gpu.indices}
             )
-    return Listing(gpus, doubt, [str(each.message) for each in caught], indices)
+    withheld = {
+        record.id: str(record.access_cause)
+        for record in inventory.machine.gpus
+        if record.access == "hidden" or (record.access == "unbound" and record.driver)
+    }
+    return Listing(gpus, doubt, [str(each.message) for each in caught], indices, withheld)
 
 
 def _start_while_importing(machine: Machine, vendor: registry.Vendor) -> None:

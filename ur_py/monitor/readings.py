@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 def _count_errors(samples: Sequence[GpuSample], saved: "Origin | None") -> list[GpuSample]:
     from ur_py.inventory.health import uncorrected_errors
 
-    by_card = {each.card: each.gpu for each in samples if not (each.problem or each.is_asleep)}
+    awake = (each for each in samples if not (each.problem or each.withheld or each.is_asleep))
+    by_card = {each.card: each.gpu for each in awake}
     counts = {card: uncorrected_errors(gpu, saved) for card, gpu in by_card.items()}
     return [each._replace(uncorrected_errors=counts.get(each.card)) for each in samples]
 
@@ -25,12 +26,13 @@ def read_listed(listing: Listing, wanted: Wanted, saved: "Origin | None" = None)
     readings = read_sample(listing.gpus, saved, fields)
     lists = list_processes(listing.gpus, saved)
     samples = [
-        GpuSample(
+        GpuSample.unread(gpu, listing, reading.failure.cause)
+        if reading.failure
+        else GpuSample(
             gpu,
             reading.status,
-            None if saved or reading.failure or isinstance(processes, UrError) else processes,
+            None if saved or isinstance(processes, UrError) else processes,
             doubt=listing.doubt,
-            problem=reading.failure.cause if reading.failure else "",
             is_asleep=reading.is_asleep,
             card_index=listing.card_indices.get(card_of(gpu)),
         )

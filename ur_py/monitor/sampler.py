@@ -119,16 +119,16 @@ class _VendorChild:
 
     def sample(self, since: float) -> tuple[list[GpuSample], list[str], list[str]]:
         """Its GPUs, problems and warnings. An answer that was asked for before `since` is stale."""
-        doubt, problems = self._listing.doubt, []
+        listing, problems = self._listing, []
         if self._answer and self._answer[0] >= since:
             gpus = list(self._answer[1].gpus)
         else:
             waited = time.monotonic() - self.asked_at
             trouble = self._trouble or f"has given no answer for {waited:.0f} s"
             problems = [f"{self.vendor.title}'s driver {trouble}"]
-            gpus = [GpuSample.down(gpu, doubt, problems[0]) for gpu in self._listing.gpus]
-        gpus += (GpuSample.down(gpu, doubt, "it is no longer listed") for gpu in self._vanished)
-        return gpus, problems, list(self._listing.warnings)
+            gpus = [GpuSample.unread(gpu, listing, problems[0]) for gpu in listing.gpus]
+        gpus += (GpuSample.unread(gpu, listing, "it is no longer listed") for gpu in self._vanished)
+        return gpus, problems, list(listing.warnings)
 
 
 class Sampler:

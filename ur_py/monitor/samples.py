@@ -26,15 +26,25 @@ class GpuSample(NamedTuple):
     # Why it, or its driver, does not answer.
     problem: str = ""
     is_asleep: bool = False
+    # Why it is closed to this process on purpose, as in a container. That is no problem.
+    withheld: str = ""
     # Its card's index in the vendor's tool, where that tool does not number the partitions.
     card_index: int | None = None
 
     @classmethod
-    def down(cls, gpu: Gpu, doubt: str, problem: str) -> "GpuSample":
+    def unread(cls, gpu: Gpu, listing: "Listing", cause: str) -> "GpuSample":
+        """A GPU that gave no reading at all."""
         from ur_py.inventory.status import FIELDS, GpuStatus
 
-        status = GpuStatus(missing=dict.fromkeys(FIELDS, problem))
-        return cls(gpu, status, doubt=doubt, problem=problem)
+        withheld = listing.withheld.get(gpu.id) or listing.withheld.get(card_of(gpu), "")
+        return cls(
+            gpu,
+            GpuStatus(missing=dict.fromkeys(FIELDS, withheld or cause)),
+            doubt=listing.doubt,
+            problem="" if withheld else cause,
+            withheld=withheld,
+            card_index=listing.card_indices.get(card_of(gpu)),
+        )
 
     @property
     def card(self) -> str:
@@ -68,6 +78,8 @@ class Listing(NamedTuple):
     doubt: str
     warnings: Sequence[str] = ()
     card_indices: Mapping[str, int] = {}
+    # By GPU id, why a container, a job or a virtual machine keeps it from this process.
+    withheld: Mapping[str, str] = {}
 
 
 class VendorSample(NamedTuple):
