@@ -72,6 +72,4 @@ def test_frameworks_obey_use_gpus(framework):
     after = f"\n{COUNTS[framework]}\nshow([int(count), attempt(ur_py.use_gpus, gpu)])"
     count, refusal = ask(f"{first}ur_py.use_gpus(gpu){after}", {"CUDA_VISIBLE_DEVICES": ""})
     assert (count, refusal["error"]) == (1, "AdapterError")
-    count, late = ask(f"{first}ur_py.use_gpus([]){after}")
-    assert count == 0
-    print(framework, "late use_gpus:", late)
+    assert ask(f"{first}ur_py.use_gpus([]){after}")[0] == 0
