@@ -168,6 +168,14 @@ def test_a_dry_run_on_a_sysroot_follows_slurms_list_of_cpus(variables, gpu, cpus
     assert (found["gpus"], found["cpus"]) == ([f"0000:{gpu}:00.0"], cpus)
 
 
+def test_ranks_share_out_the_tiles_of_the_only_card_and_keep_one_card_of_two(enter):
+    cards = [{"vendor": "intel", "pci": address(n), "tiles": 2} for n in range(2)]
+    env = {"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE", "ZE_AFFINITY_MASK": "0"}
+    for count, gpu in ((1, f"{address(0)}/1"), (2, address(0))):
+        enter({"gpus": cards[:count]}, **env)
+        assert dry_row(rank=1, ranks=2).gpus == (gpu,)
+
+
 def test_jsruns_resource_set_is_kept(enter):
     jsrun = {"JSM_NAMESPACE_LOCAL_RANK": 4, "JSM_NAMESPACE_LOCAL_SIZE": 6}
     enter(TWO_SOCKETS, CUDA_VISIBLE_DEVICES="3,4,5", **jsrun)
@@ -307,6 +315,7 @@ def test_a_rank_imports_no_driver_probe_or_report():
     assert {"ur_py.placement.binding", "ur_adapters._amd.masks"} <= loaded
     unwanted = {"json", "ctypes", "subprocess", "hip", "ur_py.snapshot", "ur_py.kernel.wiring"}
     assert not loaded & unwanted
+    assert len([name for name in loaded if name.startswith("ur_")]) <= 40
 
 
 def hip_job(mpi, machine, ranks, *options, bind="none"):

@@ -17,8 +17,14 @@ from ur_py.kernel.machine import Machine
 from ur_py.placement.binding import MODES, Binding, Options
 from ur_py.placement.launch import read_launch
 from ur_py.placement.node import Node, Request
-from ur_py.process.affinity import bind
-from ur_py.process.replace import NOT_FOUND, OWN_FAILURE, inherited_environment, replace, status_for
+from ur_py.process.replace import (
+    NOT_FOUND,
+    OWN_FAILURE,
+    bind,
+    inherited_environment,
+    replace,
+    status_for,
+)
 
 FAILURE_STATUS = OWN_FAILURE
 

@@ -19,7 +19,7 @@ from ur_py.placement.launchers import (
     text_of,
 )
 from ur_py.placement.node import check_count
-from ur_py.process.affinity import job_cpuset
+from ur_py.process.replace import job_cpuset
 
 Cpus = frozenset[int]
 

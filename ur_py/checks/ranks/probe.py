@@ -19,8 +19,8 @@ from ur_py.inventory.inventory import Inventory, without_masks
 from ur_py.kernel.machine import GPU_SECTIONS
 from ur_py.placement.launchers import own_gpu_count
 from ur_py.placement.visible import visible_of_vendor
-from ur_py.process.affinity import job_cpuset
 from ur_py.process.children import one_child, run_jobs
+from ur_py.process.replace import job_cpuset
 from ur_py.snapshot.probe import ProbedOrigin
 
 _TRAITS = (DeviceInfo.NAME, DeviceInfo.DRIVER_VERSION, DeviceInfo.GLOBAL_MEM_SIZE)
