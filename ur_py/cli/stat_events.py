@@ -33,8 +33,10 @@ def _as_text(command: Sequence[str], seconds: float, results: list[Summary]) -> 
 
 def _as_csv(seconds: float, results: list[Summary]) -> str:
     columns = [name for name in attrs.fields_dict(Summary) if name not in ("lost", "why_lost")]
-    rows = [[*(getattr(r, name) for name in columns), seconds, r.lost] for r in results]
-    return csv_text([[*columns, "seconds", "lost"], *rows])
+    rows: list[list[object]] = [[*columns, "seconds", "lost"]]
+    rows += [[*(getattr(r, name) for name in columns), seconds, r.lost] for r in results]
+    # Scripts may count on the released columns, so the last is there only when it is needed.
+    return csv_text(rows if any(r.lost for r in results) else [row[:-1] for row in rows])
 
 
 class EventReport:
