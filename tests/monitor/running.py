@@ -145,7 +145,7 @@ def by_gpu(text, name):
 def exporter(env, *options, prefix=()):
     """Yields the process, with `port` and `scrape()`."""
     need_module("prometheus_client")
-    command = [*URINFO, "export", "--listen", "0", *options]
+    command = [*URINFO, "export", "--listen", "0", "--timeout", PATIENCE, *options]
     with started(command, env, prefix, stderr=subprocess.PIPE, text=True) as process:
         line = process.stderr.readline()
         assert line.startswith("urinfo: serving http://127.0.0.1:"), line

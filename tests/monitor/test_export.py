@@ -122,8 +122,8 @@ def test_a_real_prometheus_scrapes_it_and_answers_the_manuals_queries(tmp_path):
             assert eventually(lambda: query(f'sum(ur_gpu_power_watts{{gpu=~"{AMD}.*"}})')) == [380]
             recipes = (PROJECT / "docs/monitoring.md").read_text().partition("| PromQL |")[2]
             power, energy, memory = re.findall(r"\| `(.*)` \|", recipes.partition("\n\n")[0])
-            assert query(power) == [612 + 380]
-            assert sorted(query(memory)) == [0, 64 * GIB, 100 * GIB]
+            assert eventually(lambda: query(power)) == [612 + 380]
+            assert sorted(eventually(lambda: query(memory))) == [0, 64 * GIB, 100 * GIB]
             assert eventually(lambda: query(energy)) == [0]
 
 
