@@ -1,7 +1,6 @@
 """What `urinfo exec` costs each rank, and how a plan grows."""
 
 import functools
-from statistics import median
 
 from tests.benchmarks.harness import (
     IMPORT_ATTRS,
@@ -64,13 +63,16 @@ def exec_on_eight_gpus():
 
 
 def plan_growth():
-    """A rank for each partition. Start-up is the plan of a machine with one."""
+    """A rank for each partition. Start-up is the plan of a machine with one.
+
+    The differences are small beside the noise, so the fastest run of each counts.
+    """
     runs = []
     for count in (1, 64, 640):
         root = write_machine(partitioned_machine(count), scratch(f"plan-{count}"))
         command = urinfo("plan", "--ranks", str(count))
         runs.append(functools.partial(cost, command, no_launcher() | {"UR_PY_SYSROOT": root}))
-    start, small, large = (median(c.seconds for c in costs) * 1e3 for costs in interleaved(runs))
+    start, small, large = (min(c.seconds for c in costs) * 1e3 for costs in interleaved(runs))
     detail = f"{large - start:.1f} / {small - start:.1f} ms"
     work = "a plan of 640 partitions / one of 64, above start-up"
     yield Figure(work, (large - start) / (small - start), 12, detail=detail)

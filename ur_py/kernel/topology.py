@@ -61,11 +61,15 @@ class Topology:
         return near.intersection(self.cpus) if self.cores else near
 
 
-def read_cpulist(sysroot: Sysroot, path: str) -> CpuSet:
+def _parsed(text: str) -> CpuSet:
     try:
-        return parse_cpulist(sysroot.text(path) or "")
+        return parse_cpulist(text)
     except InvalidValueError:
         return ()
+
+
+def read_cpulist(sysroot: Sysroot, path: str) -> CpuSet:
+    return _parsed(sysroot.text(path) or "")
 
 
 def _numa_nodes(sysroot: Sysroot) -> tuple[CpuSet | None, ...]:
@@ -77,12 +81,22 @@ def _numa_nodes(sysroot: Sysroot) -> tuple[CpuSet | None, ...]:
     )
 
 
+def _siblings(sysroot: Sysroot, cpu: int) -> Iterable[int]:
+    """Most machines list two plain numbers. Each rank reads this for every core."""
+    path = f"{CPUS}/cpu{cpu}/topology/thread_siblings_list"
+    text = sysroot.text(path) or ""
+    words = text.split(",")
+    if len(text) < 64 and all(map(str.isdecimal, words)):
+        return map(int, words)
+    return _parsed(text)
+
+
 def _cores(sysroot: Sysroot, online: CpuSet) -> tuple[CpuSet, ...]:
     cores = []
     left = set(online)
     for cpu in online:
         if cpu in left:
-            siblings = read_cpulist(sysroot, f"{CPUS}/cpu{cpu}/topology/thread_siblings_list")
+            siblings = _siblings(sysroot, cpu)
             cores.append(core := tuple(sorted(left.intersection(siblings) | {cpu})))
             left.difference_update(core)
     return tuple(cores)
