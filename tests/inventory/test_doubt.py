@@ -84,6 +84,8 @@ def test_under_wsl2_the_driver_is_asked(tmp_path):
     env = host(tmp_path, DISPLAY, A100, behind=["/dev/dxg"])
     assert planned(env, 2)[0] == [[address(1)], [address(0)]]
     assert shown_by_env(env, "cuda:1", "--mask-style", "index") == [uuid(0)]
+    script = "show([list(ur_py.visibility_env(gpus).set) for gpus in (['cuda:0'], [])])"
+    assert ask(script, env) == [[MASK], [MASK, "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"]]
 
 
 def test_a_jetson_goes_by_its_uuid(tmp_path):
@@ -160,6 +162,13 @@ def test_a_probe_that_fails_is_an_error_and_no_rank_guesses(tmp_path, fault, cau
     assert done.returncode == 125
     assert cause in done.stderr
     assert urinfo("map", "--predict", env=env).returncode == 0
+
+
+def test_nvml_that_crashes_is_an_error_only_in_doubt(tmp_path):
+    crash = {"STANDIN_NVML_FAULT_INIT": "crash"}
+    assert planned(host(tmp_path / "plain", A100) | crash, 1) == ([[address(0)]], "")
+    sliced = host(tmp_path / "sliced", A100 | {"slices": 2}) | crash
+    assert urinfo("exec", "--rank", 0, "--ranks", 2, "--", "true", env=sliced).returncode == 125
 
 
 def test_without_a_runtime_the_kernels_list_stands_with_a_warning(tmp_path):

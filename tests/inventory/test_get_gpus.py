@@ -1,5 +1,6 @@
 """`get_gpus` and `use_gpus` on NVIDIA's stand-in drivers, and on kernel files alone."""
 
+import ctypes
 import json
 
 import pytest
@@ -15,8 +16,12 @@ from tests.inventory.cards import (
     uuid,
 )
 from tests.machines.tree import write_machine
-from tests.standins import nvml
+from tests.rig import rocm_includes
+from tests.standins import cuda, nvml
+from tests.support.compiler import assert_matches_header
 from tests.support.run import ask, merge, urinfo
+from ur_adapters._nvidia import monitor
+from ur_adapters.hip import lister
 
 MASK = "CUDA_VISIBLE_DEVICES"
 PRELUDE = """
@@ -222,6 +227,24 @@ show([
     found = asked(f"import ur_py.placement\n{script}", host(tmp_path, V100, V100) | {MASK: "1"})
     assert found[:3] == [{MASK: f"GPU-{uuid(1)}"}, True, False]
     assert found[3:] == ["cuda:0", "linux:0", "nvml:1", True, False, True, ["nvml:1"]]
+
+
+def test_the_calls_into_nvml_and_hip_match_their_headers():
+    codes = {
+        f"NVML_ERROR_{name}": getattr(monitor, name) for name in ("NOT_SUPPORTED", "GPU_IS_LOST")
+    }
+    layout = {
+        f"offsetof(nvmlPciInfo_t, {name})": getattr(monitor.PciInfo, name).offset
+        for name, _ in monitor.PciInfo._fields_
+    }
+    layout |= {"sizeof(nvmlPciInfo_t)": ctypes.sizeof(monitor.PciInfo), "sizeof(nvmlMemory_t)": 24}
+    assert_matches_header(["stddef.h", "nvml.h"], codes | layout, cuda.include_flag())
+    ours = {
+        "hipErrorNoDevice": lister.NO_DEVICE,
+        "hipDeviceAttributeHdpMemFlushCntl": lister.FLUSH_REGISTER,
+    }
+    flags = "-D__HIP_PLATFORM_AMD__", *rocm_includes()
+    assert_matches_header(["hip/hip_runtime_api.h"], ours, *flags)
 
 
 def test_a_gpu_of_another_host_or_a_replaced_one_is_not_found(tmp_path):

@@ -1,14 +1,15 @@
 """Masks for a machine whose kernel files are in doubt: each is sure, or the driver confirms it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 
 import attrs
 
 from ur_py import registry
-from ur_py.info import DeviceNotFoundError, UrError
+from ur_py.info import AdapterError, DeviceNotFoundError, UrError
 from ur_py.info.errors import short_list
 from ur_py.inventory.drivers import by_id, question
-from ur_py.inventory.inventory import Inventory
+from ur_py.inventory.inventory import Inventory, unconfirmed
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.exposure import Exposer, Visibility
 from ur_py.masks.rule import MaskStyle, doubt_of, rule_of
@@ -52,8 +53,7 @@ def _confirmed(
     """The masks with the driver's verdict: as they are, with a warning, or an error."""
     listed = inventory.drivers.runtime_list(vendor, masks.apply(inventory.env))
     if listed is None:
-        warning = f"{vendor.runtime} is not here to confirm the mask: {doubt}"
-        return masks if masks.warnings else attrs.evolve(masks, warnings=(warning,))
+        return attrs.evolve(masks, warnings=masks.warnings or (unconfirmed(vendor, doubt),))
     wanted = [gpu.id for gpu in _of_vendor(share, vendor)]
     gpus = inventory.drivers.found_from(vendor, listed).gpus
     # A card stands for its partitions, or for its only MIG slice.
@@ -69,13 +69,30 @@ def _confirmed(
     raise DeviceNotFoundError(cause, device=short_list(wanted))
 
 
+def _vendors_to_hide(inventory: Inventory, named: Set[Vendor]) -> list[Vendor]:
+    """WSL2's node may lead to any vendor's GPUs, so there each runtime says whether it has some."""
+    others = [vendor for vendor in inventory.vendors if vendor not in named]
+    unsure = [
+        vendor
+        for vendor in others
+        if not (inventory.machine.gpus_of(vendor) or inventory.env.keys() & vendor.mask_variables)
+    ]
+    inventory.prefetch(unsure)
+    for vendor in unsure:
+        with suppress(AdapterError):
+            if not inventory.find(vendor).gpus:
+                others.remove(vendor)
+    return others
+
+
 def expose_checked(
     inventory: Inventory, shares: Sequence[Share], style: MaskStyle
 ) -> list[Visibility]:
     """First try with what is known already. That is enough where UUIDs name every GPU."""
     drivers, chosen = inventory.drivers, by_id(gpu for share in shares for gpu in share)
     named = {registry.VENDORS[gpu.vendor_id] for gpu in chosen.values()}
-    vendors = [v for v in registry.VENDORS.values() if v in named or v in inventory.vendors]
+    others = _vendors_to_hide(inventory, named)
+    vendors = [v for v in registry.VENDORS.values() if v in named or v in others]
     records = {vendor: drivers.records(vendor) for vendor in vendors}
     for vendor in named:
         if drivers.monitored(vendor) is None:  # the runtime may have told more of those chosen

@@ -19,7 +19,6 @@ from ur_py.registry import Vendor
 if TYPE_CHECKING:
     from ur_py.inventory.inventory import Inventory
 
-DEFAULT_TIMEOUT = 30
 # A vendor, and the variables to start its runtime under. None asks its management library.
 Question = tuple[Vendor, tuple[tuple[str, str], ...] | None]
 
@@ -59,6 +58,7 @@ class Drivers:
             self._replies |= {each: self._saved_reply(each) for each in missing}
         elif missing:
             from ur_py.process.spawn import call_in_fresh_process
+            from ur_py.process.timeouts import DEFAULT_TIMEOUT
 
             timeout = self._inventory.timeout or DEFAULT_TIMEOUT
             arguments = [[(vendor.pci_id, variables) for vendor, variables in missing], timeout]
@@ -97,7 +97,7 @@ class Drivers:
         return asleep if len(asleep) < len(outcome.gpus) else None
 
     def monitor_list(self, vendor: Vendor) -> list[ListedGpu] | None:
-        """Step 2. Where the library fails, the other steps must do without it."""
+        """Step 2. Its crash or hang is an error only in doubt, where ranks must be told alike."""
         asked = vendor, None
         if asked not in self._replies and vendor.monitor and self._loads_monitor:
             asleep = self._asleep(vendor)
@@ -106,6 +106,8 @@ class Drivers:
             )
         self.ask([asked])
         reply = self._replies[asked]
+        if isinstance(reply, AdapterError) and vendor.monitor and self._inventory.has_doubt(vendor):
+            raise reply
         return reply if isinstance(reply, list) else None
 
     @property

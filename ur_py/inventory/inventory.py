@@ -69,6 +69,11 @@ def found_in(outcome: Outcome, records: Mapping[str, KernelGpu]) -> Found:
     )
 
 
+def unconfirmed(vendor: Vendor, doubt: str) -> str:
+    """The warning for a prediction that stands only because no driver could be asked."""
+    return f"{vendor.runtime} is not here to confirm its GPUs: {doubt}"
+
+
 def require_list(vendor: Vendor, found: Found) -> None:
     """Raise unless it is known what the runtime lists."""
     if found.state == "fails":

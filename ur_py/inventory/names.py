@@ -1,6 +1,7 @@
 """From a DEVICE argument to the GPU that it names, without starting a runtime in this process."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from ur_py import registry
@@ -19,11 +20,11 @@ from ur_py.device.translation import find_gpu, joined_unit
 from ur_py.device.units import units_of
 from ur_py.info import DeviceInfo, DeviceNotFoundError, Uuid
 from ur_py.info.ids import GpuId, Label
-from ur_py.inventory.drivers import DEFAULT_TIMEOUT
 from ur_py.inventory.inventory import Found, Inventory, require_list
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.kernel.listed import ListedGpu
 from ur_py.masks.rule import doubt_of
+from ur_py.process.timeouts import DEFAULT_TIMEOUT
 from ur_py.registry import Vendor
 
 # What a probe must ask each device, for `find_record` to work.
@@ -86,7 +87,8 @@ def _from_adapters(inventory: Inventory, name: Device | Label | GpuId | Uuid) ->
 
 def _in_runtime(vendor: Vendor, found: Found, label: Label) -> KernelGpu:
     require_list(vendor, found)
-    for gpu in found.gpus:
+    # It is nearly always at the place of its number, which spares a search.
+    for gpu in chain(found.gpus[label.path[0] : label.path[0] + 1], found.gpus):
         if found.numbers[gpu.id] == label.path[0]:
             if not label.path[1:]:
                 return gpu
@@ -123,7 +125,9 @@ def _fitting(gpus: Sequence[KernelGpu], name: GpuId | Uuid) -> list[KernelGpu]:
 
 
 def _by_identity(inventory: Inventory, name: GpuId | Uuid) -> Sequence[KernelGpu]:
-    if fits := _fitting(list(inventory.kernel_records.values()), name):
+    if record := inventory.records_by_id.get(str(name)):
+        return [record]
+    if fits := _fitting(list(inventory.records_by_id.values()), name):
         return fits
     for vendor in inventory.vendors:
         if inventory.has_doubt(vendor):

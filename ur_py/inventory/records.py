@@ -87,16 +87,16 @@ def corrected(gpus: Sequence[KernelGpu], listed: Sequence[KernelGpu]) -> list[Ke
     """
     by_id = {gpu.id: gpu for gpu in listed}
     with_parts = {gpu.address for gpu in listed}
-    lost_count = sum(gpu.access == "lost" and not has_gpu_id(gpu) for gpu in listed)
+    # One that is listed but does not answer may be any of those that are missing.
+    lost = next((gpu for gpu in listed if gpu.access == "lost" and not has_gpu_id(gpu)), None)
     found = []
     for gpu in gpus:
         facts = {name: fact for name, fact in gpu.facts.items() if name != "undescribed_nodes"}
         gpu = by_id.get(gpu.id) or attrs.evolve(gpu, facts=facts)
         is_listed = gpu.id in by_id or (gpu.partition is None and gpu.address in with_parts)
         if not is_listed and gpu.access == "open":
-            # One that is listed but does not answer may be any of those that are missing.
-            access = "lost" if lost_count else "unbound"
-            gpu = attrs.evolve(gpu, access=access, access_cause=NOT_LISTED)  # type: ignore[arg-type]
+            cause = lost.access_cause if lost else NOT_LISTED
+            gpu = attrs.evolve(gpu, access="lost" if lost else "unbound", access_cause=cause)
         found.append(gpu)
     addresses = {gpu.address for gpu in gpus}
     for gpu in listed:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from ur_py import registry
 from ur_py.info import AdapterError, DeviceNotFoundError, UrError
-from ur_py.inventory.inventory import Inventory, without_masks
+from ur_py.inventory.inventory import Inventory, unconfirmed, without_masks
 from ur_py.kernel.gpus import KernelGpu
 from ur_py.masks.rule import doubt_of, rule_of
 from ur_py.registry import Vendor
@@ -142,7 +142,7 @@ def visible_of_vendor(inventory: Inventory, vendor: Vendor) -> Visible:
                 _add_slices(found, inventory.env.get(found.variable), known)
         found.sees_others |= len(found.gpus) < len(listed.gpus)
     if listed.doubt and found.gpus:
-        found.warnings.append(f"{vendor.runtime} is not here to confirm its GPUs: {listed.doubt}")
+        found.warnings.append(unconfirmed(vendor, listed.doubt))
     if found.is_discrete and any(gpu.is_integrated for gpu in found.gpus):
         found.gpus = [gpu for gpu in found.gpus if not gpu.is_integrated]
         found.sees_others = True

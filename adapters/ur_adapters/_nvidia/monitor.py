@@ -15,6 +15,8 @@ LIBRARY = "libnvidia-ml.so.1"
 TEXT_BYTES = 96  # NVML_DEVICE_NAME_V2_BUFFER_SIZE, and the same for a UUID
 MAX_COUNT = 4096  # of cards, or of slices on one: far more than any machine has
 NOT_SUPPORTED = 3
+GPU_IS_LOST = 15
+LOST = "the GPU is lost: it has fallen off the bus, and needs a reset or a reboot"
 NO_INSTANCE = "it is in MIG mode, and has no compute instance"
 # How the product ids of the models that have MIG begin: GA100, GH100, GB100, GB110 and RTX PRO.
 _MIG_MODELS = ("20", "23", "29", "31", "2bb", "2c3")
@@ -72,7 +74,8 @@ class _Nvml:
         """The card, and then its slices."""
         handle = c_void_p()
         if status := self.status("nvmlDeviceGetHandleByIndex_v2", number, byref(handle)):
-            yield ListedGpu(number, problem=f"NVML cannot reach it (error {status})")
+            why = LOST if status == GPU_IS_LOST else f"NVML cannot reach it (error {status})"
+            yield ListedGpu(number, problem=why)
             return
         card = ListedGpu(number)
         if pci := self.value("nvmlDeviceGetPciInfo_v3", handle, kind=PciInfo):
