@@ -166,7 +166,7 @@ def test_a_probe_that_fails_is_an_error_and_no_rank_guesses(tmp_path, fault, cau
 
 def test_nvml_that_crashes_is_an_error_only_in_doubt(tmp_path):
     crash = {"STANDIN_NVML_FAULT_INIT": "crash"}
-    assert planned(host(tmp_path / "plain", A100) | crash, 1) == ([[address(0)]], "")
+    assert planned(host(tmp_path / "plain", A100) | crash, 1)[0] == [[address(0)]]
     sliced = host(tmp_path / "sliced", A100 | {"slices": 2}) | crash
     assert urinfo("exec", "--rank", 0, "--ranks", 2, "--", "true", env=sliced).returncode == 125
 

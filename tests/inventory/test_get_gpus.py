@@ -229,7 +229,7 @@ show([
     assert found[3:] == ["cuda:0", "linux:0", "nvml:1", True, False, True, ["nvml:1"]]
 
 
-def test_the_calls_into_nvml_and_hip_match_their_headers():
+def test_the_calls_into_nvml_match_its_header():
     codes = {
         f"NVML_ERROR_{name}": getattr(monitor, name) for name in ("NOT_SUPPORTED", "GPU_IS_LOST")
     }
@@ -239,11 +239,15 @@ def test_the_calls_into_nvml_and_hip_match_their_headers():
     }
     layout |= {"sizeof(nvmlPciInfo_t)": ctypes.sizeof(monitor.PciInfo), "sizeof(nvmlMemory_t)": 24}
     assert_matches_header(["stddef.h", "nvml.h"], codes | layout, cuda.include_flag())
+
+
+@pytest.mark.latest
+def test_the_calls_into_hip_match_its_header():
     ours = {
         "hipErrorNoDevice": lister.NO_DEVICE,
         "hipDeviceAttributeHdpMemFlushCntl": lister.FLUSH_REGISTER,
     }
-    flags = "-D__HIP_PLATFORM_AMD__", *rocm_includes()
+    flags = "-D__HIP_PLATFORM_AMD__", *rocm_includes("7")
     assert_matches_header(["hip/hip_runtime_api.h"], ours, *flags)
 
 
