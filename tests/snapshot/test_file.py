@@ -102,6 +102,7 @@ GOOD = document({"cuda:0": {"NAME": "x"}})
         (json.dumps(GOOD)[:-9], "truncated"),
         ("\x7fELF\x00\x01\x02\x03\x04", "not JSON"),
         ('{"name": "left-pad"}', "not a snapshot"),
+        ("[1, 2]", "not a snapshot"),
         ('{"format": 1, "kind": "map"}', "'map' report"),
         (json.dumps(GOOD | {"format": 2}), "format 2 is newer"),
         ("[" * 100_000, "limit of 32"),

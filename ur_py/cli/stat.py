@@ -73,6 +73,7 @@ def _writer(args: argparse.Namespace, program: str) -> Callable[[str], None]:
     executable = [program] if os.sep in program and os.access(program, os.X_OK) else []
     destination = Destination(args.output, args, STANDARD_STREAM, *executable)
     if destination.is_stdout:
+        os.write(1, b"")  # which fails if it is closed
         return partial(_write_stream, os.dup(1))  # descriptor 1 is about to be redirected
     return destination.write
 
@@ -116,15 +117,14 @@ def _measure(args: argparse.Namespace, words: list[str]) -> int:
             return status_for(error)
         seconds = time.monotonic() - began
         command.finish(report.stop)
-
-    ending = {
-        "command": words,
-        "status": status if status >= 0 else 128 - status,
-        "signal": -status if status < 0 else None,
-        "seconds": seconds,
-        "interval": args.interval,
-    }
-    is_saved = _deliver(report.text(ending), write)
+        ending = {
+            "command": words,
+            "status": status if status >= 0 else 128 - status,
+            "signal": -status if status < 0 else None,
+            "seconds": seconds,
+            "interval": args.interval,
+        }
+        is_saved = command.finish(partial(_deliver, report.text(ending), write))  # a pipe can hang
     has_failed = report.complain() or not is_saved
     if status < 0:
         die_by(-status)

@@ -57,27 +57,9 @@ class Child:
         for pipe in self.pipes:
             os.set_blocking(pipe, False)
 
-    def _read(self) -> None:
-        for pipe, buffer in list(self.pipes.items()):
-            with contextlib.suppress(BlockingIOError):
-                for _ in range(64):  # bounded, as a driver may print without end
-                    if not (chunk := os.read(pipe, 1 << 16)):
-                        os.close(pipe)
-                        del self.pipes[pipe]
-                        break
-                    buffer += chunk
-        del self._output[:-_KEPT_OUTPUT]
-
-    def _exit_status(self) -> int | None:
-        """None while it runs. It stays unreaped, so that its id cannot pass to another process."""
-        ended = os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        if ended is None:
-            return None
-        return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
-
     def update(self) -> None:
-        status = self._exit_status()  # before reading, so that its last words are not missed
-        self._read()
+        status = exit_status(self._pid)  # before reading, so that its last words are not missed
+        drain(self.pipes, self._output)
         length, body = self._message[:_LENGTH_BYTES], len(self._message) - _LENGTH_BYTES
         if body > 0 and body >= int.from_bytes(length, "big"):
             self.result, self.failure = marshal.loads(self._message[_LENGTH_BYTES:])
@@ -104,15 +86,43 @@ class Child:
         )
 
     def kill(self) -> None:
-        for send in (os.kill, os.killpg):  # it may not have formed its group yet
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                send(self._pid, signal.SIGKILL)
+        kill_with_group(self._pid)
         while self.pipes:
             os.close(self.pipes.popitem()[0])
 
     def reap(self) -> bool:
         self._reaped = self._reaped or os.waitpid(self._pid, os.WNOHANG)[0] != 0
         return self._reaped
+
+
+def drain(pipes: dict[int, bytearray], output: bytearray) -> None:
+    """Add what each pipe holds to its buffer, and drop those that have ended.
+
+    Of `output`, the buffer of the child's prints, only the end is kept.
+    """
+    for pipe, buffer in list(pipes.items()):
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(64):  # bounded, as a driver may print without end
+                if not (chunk := os.read(pipe, 1 << 16)):
+                    os.close(pipe)
+                    del pipes[pipe]
+                    break
+                buffer += chunk
+    del output[:-_KEPT_OUTPUT]
+
+
+def exit_status(child: int) -> int | None:
+    """None while it runs. It stays unreaped, so that its id cannot pass to another process."""
+    ended = os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    if ended is None:
+        return None
+    return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
+
+
+def kill_with_group(child: int) -> None:
+    for send in (os.kill, os.killpg):  # it may not have formed its group yet
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            send(child, signal.SIGKILL)
 
 
 def how_it_ended(status: int, output: bytes | bytearray) -> str:

@@ -14,10 +14,9 @@ from typing import Generic, NoReturn, TypeVar
 
 from ur_py.info import AdapterError
 from ur_py.info.errors import describe
-from ur_py.process.children import detach, how_it_ended
+from ur_py.process.children import detach, drain, exit_status, how_it_ended, kill_with_group
 
 _LENGTH_BYTES = 8
-_KEPT_OUTPUT = 400
 
 Message = TypeVar("Message")
 
@@ -61,9 +60,8 @@ class Worker(Generic[Message]):
             os.write(self._requests, b"?")
 
     def receive(self) -> list[Message]:
-        # Before reading, so that its last words are not missed.
-        ended = os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        self._read()
+        status = exit_status(self._pid)  # before reading, so that its last words are not missed
+        drain(self.pipes, self._output)
         messages = []
         while len(self._received) >= (end := self._end_of_message()):
             is_last, content = pickle.loads(self._received[_LENGTH_BYTES:end])
@@ -72,30 +70,16 @@ class Worker(Generic[Message]):
                 self.is_busy, self.failure = False, content
             else:
                 messages.append(content)
-        if ended and not self.failure:
-            status = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
+        if status is not None and not self.failure:
             self.is_busy, self.failure = False, how_it_ended(status, self._output)
         return messages
 
     def _end_of_message(self) -> int:
         return _LENGTH_BYTES + int.from_bytes(self._received[:_LENGTH_BYTES], "big")
 
-    def _read(self) -> None:
-        for pipe, buffer in list(self.pipes.items()):
-            with suppress(BlockingIOError):
-                for _ in range(64):  # bounded, as a driver may print without end
-                    if not (chunk := os.read(pipe, 1 << 16)):
-                        os.close(pipe)
-                        del self.pipes[pipe]
-                        break
-                    buffer += chunk
-        del self._output[:-_KEPT_OUTPUT]
-
     def kill(self) -> None:
         """Call it once. Afterwards only `has_gone` may be called."""
-        for send in (os.kill, os.killpg):  # it may not have formed its group yet
-            with suppress(ProcessLookupError, PermissionError):
-                send(self._pid, signal.SIGKILL)
+        kill_with_group(self._pid)
         for pipe in (self._requests, *self.pipes):
             os.close(pipe)
         self.pipes, self.is_busy = {}, False

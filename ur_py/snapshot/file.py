@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from ur_py.info import InvalidValueError
@@ -50,7 +51,7 @@ def unreadable(source: Source, cause: object, where: str = "") -> InvalidValueEr
 
 
 def _entries(source: Source, decode: Decode) -> Iterator[Entry]:
-    first_text, documents, faults = None, 0, 0
+    first_text, documents, faults = "", 0, 0
     for found in find_documents(text_pieces(source), decode):
         if found.text:
             first_text = first_text or found.text
@@ -68,8 +69,12 @@ def _entries(source: Source, decode: Decode) -> Iterator[Entry]:
         if faults > MAX_FAULTS:
             raise ValueError(f"more than the limit of {MAX_FAULTS} parts of it are no snapshot")
         yield entry
+    if not (documents or first_text):
+        raise ValueError("it is empty")
     if not documents:
-        raise ValueError(f"it is not JSON: {quoted(first_text)}" if first_text else "it is empty")
+        with suppress(json.JSONDecodeError):
+            check_document(json.loads(first_text))  # JSON that is no object is no snapshot
+        raise ValueError(f"it is not JSON: {quoted(first_text)}")
 
 
 def read_entries(source: Source, decode: Decode) -> Iterator[Entry]:

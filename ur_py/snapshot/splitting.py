@@ -56,7 +56,8 @@ def _parse(cursor: Cursor, decode: Decode) -> Found:
         except json.JSONDecodeError as error:
             if cursor.has_all or cursor.text.find("\n", error.pos) >= 0:  # no token spans lines
                 line = cursor.line + cursor.text.count("\n", cursor.at, error.pos)
-                fault = f"it is truncated, or is not JSON ({error.msg}: line {line})"
+                place = f"line {line} column {error.colno} (char {error.pos - cursor.at})"
+                fault = f"it is truncated, or is not JSON ({error.msg}: {place})"
             else:
                 fault = ""
         except (RecursionError, ValueError) as error:  # ValueError: a number of too many digits
