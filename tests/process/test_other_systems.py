@@ -85,7 +85,9 @@ PROGRAM = """
 import sys, ur_py
 with open(sys.argv[1], "a") as starts:
     print("started", file=starts)
-print(*ur_py.take_snapshot().get_devices("nvml:*"), *ur_py.get_devices("nvml:0"))
+snapshot = ur_py.take_snapshot()
+print(*snapshot.get_devices("nvml:*"), *ur_py.get_devices("nvml:0"))
+print(*(each.state for each in snapshot.get_adapters() if each.name == "rocm_smi"))
 """
 
 
@@ -101,5 +103,5 @@ def test_a_pyinstaller_program_takes_a_snapshot_and_starts_once(tmp_path):
     assert built.returncode == 0, built.stderr
     env = nvidia_host(tmp_path / "root", GPUS[:1])
     done = run(["env", "-u", "PYTHONPATH", "dist/program/program", "starts"], env, cwd=tmp_path)
-    assert (done.stdout, done.stderr) == ("nvml:0 nvml:0\n", "")
+    assert (done.stdout, done.stderr) == ("nvml:0 nvml:0\nabsent\n", "")
     assert (tmp_path / "starts").read_text() == "started\n"

@@ -28,7 +28,8 @@ def open_library(candidates: Iterable[str], mode: int = ctypes.DEFAULT_MODE) -> 
     for name in candidates:
         try:
             return ctypes.CDLL(name, mode)
-        except OSError as error:
+        except OSError as raised:
+            error = raised.__cause__ or raised  # PyInstaller wraps the C library's error
             raise_if_exhausted(error)
             tried.append(name)
             if not str(error).startswith(f"{name}: cannot open shared object file: No such"):
