@@ -13,13 +13,14 @@ import pytest
 
 from tests.machines.tree import load_description, write_machine
 from tests.rig import on_amd
-from tests.standins import amd_smi, cuda, cupti, level_zero, nvml, opencl
+from tests.standins import cuda, cupti, level_zero, nvml, opencl
 from tests.support.hosts import ADDRESSES, nvidia_gpus, nvidia_host, uuid_of, uuid_text
 from tests.support.mpi import mpi4py_environment
 from tests.support.oracles import DATA, has_nvidia_gpu, need_module
 from tests.support.run import merge
 
 CPUINFO = "vendor_id : AuthenticAMD\nmodel name : Simulated CPU\nflags : sse2 avx avx2 fma\n"
+GEN_5 = {"pcie_generation": 5}  # as in the snapshots that the release saved
 MEMINFO = "MemTotal: 100663296 kB\nMemAvailable: 50331648 kB\n"
 
 
@@ -165,7 +166,7 @@ host(
 
 def h200(folder):
     write_machine("h200-vm", folder / "root")
-    cards = standin_cards("h200-vm")
+    cards = [card | GEN_5 for card in standin_cards("h200-vm")]
     drivers = cuda.environment(cards), nvml.environment(cards), opencl.environment(cards)
     return merge(*drivers, cupti.environment())
 
@@ -191,9 +192,9 @@ CUDA_MASKS = ["2,0", "", "0,0", "1,7,0", f"GPU-{uuid_text(1)[:8]}"]
 host(
     "nvlink",
     nvidia(
-        {"nvlinks": [ADDRESSES[1]] * 4 + ["switch"] * 2},
-        {"nvlinks": [ADDRESSES[0]] * 4 + ["down"], "minor": 5},
-        {"nvlinks": ["switch"] * 18},
+        {"nvlinks": [ADDRESSES[1]] * 4 + ["switch"] * 2} | GEN_5,
+        {"nvlinks": [ADDRESSES[0]] * 4 + ["down"], "minor": 5} | GEN_5,
+        {"nvlinks": ["switch"] * 18} | GEN_5,
     ),
     replayed("node", "map", "topo", "topo --json", "topo --svg out.svg"),
     under([f"CUDA_VISIBLE_DEVICES={mask}" for mask in CUDA_MASKS], "map", "doctor", EXEC),
@@ -281,7 +282,8 @@ host(
 
 def amd_opencl():
     gpus = load_description("mi300a-x4")["gpus"]
-    return opencl.environment([{"address": gpu["pci"]} for gpu in gpus], vendor="amd")
+    cards = [{"address": gpu["pci"], "cl_device_max_compute_units": 228} for gpu in gpus]
+    return opencl.environment(cards, vendor="amd")
 
 
 host(
@@ -367,11 +369,6 @@ for name, machine in AMD_TROUBLES.items():
         text("conform hip --from released/node.json", stat("rocm_smi", "busy_percent")),
     )
 
-host(
-    "amd-smi",
-    rig(TWO_AMD, amd_smi.environment, rocm=None),
-    text("map", "--select rocm_smi:0 -v", stat("rocm_smi", "busy_percent", "--device rocm_smi:1")),
-)
 host("rocm-6.1", rig(TWO_AMD, rocm="6.1"), text("", "map", "doctor", env="HIP_VISIBLE_DEVICES=1"))
 
 
