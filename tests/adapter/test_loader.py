@@ -41,7 +41,7 @@ def test_importing_loads_no_driver_binding_or_heavy_module():
     heavy = {"ctypes", "json", "logging", "numpy", "pathlib", "rich", "subprocess", "ur_adapters"}
     assert not heavy & set(loaded)
     layers = {name.split(".")[1] for name in loaded if name.startswith("ur_py.")}
-    assert layers <= {"info", "adapter", "identity", "device"}
+    assert layers <= {"forks", "info", "adapter", "identity", "device"}
 
 
 def test_asking_about_cuda_loads_no_other_backend_and_scans_no_entry_points(tmp_path):

@@ -10,7 +10,7 @@ from tests.adapters.masks.gpus import applied
 from tests.adapters.masks.strategies import EXAMPLES
 from tests.adapters.masks.test_real_rocm import LISTERS
 from tests.rig.intel import intel_machine
-from tests.support.run import ask, run
+from tests.support.run import ask, run, urinfo
 
 
 def on_26(*models):
@@ -74,6 +74,23 @@ def test_names_and_uuids_are_those_of_the_driver(tmp_path, driver, models):
     """
     ours, theirs = ask(script, prefix=intel_machine(tmp_path, *models, driver=driver), timeout=600)
     assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("driver", "models", "buses"),
+    [
+        ("22", ("tgl", "a770", "a380"), ["28", "38"]),
+        pytest.param("26", ("a770", "b580"), ["28", "18"], marks=pytest.mark.latest),
+        pytest.param("26", ("uhd630", "a770", "a770"), ["28", "38"], marks=pytest.mark.latest),
+    ],
+)
+def test_each_rank_gets_the_card_that_the_driver_lists_in_its_place(
+    tmp_path, driver, models, buses
+):
+    prefix = intel_machine(tmp_path, *models, driver=driver)
+    rows = json.loads(urinfo("plan", "--ranks", 2, "--json", prefix=prefix).stdout)["ranks"]
+    listed = really_listed(prefix, [row["env"]["set"] for row in rows], has_tiles=False)
+    assert [row["gpus"] for row in rows] == listed == [[f"0000:{bus}:00.0"] for bus in buses]
 
 
 def test_level_zero_obeys_use_gpus_and_it_refuses_once_started(tmp_path):

@@ -233,7 +233,7 @@ class Node:
         """A row without its network card and the user's variables, which `complete` adds."""
         gpus, near = self.gpus(share), self.near(share)
         names = tuple(gpu.id for gpu in gpus)
-        found = [*self.visible.warnings, *env.warnings, *cautions]
+        found = [*dict.fromkeys([*self.visible.warnings, *env.warnings]), *cautions]
         if not self.binds_cores:
             found.append(f"the cores stay unbound, as {self.visible.reason}")
         if near and not near.issuperset(cpus):
