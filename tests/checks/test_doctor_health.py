@@ -156,6 +156,14 @@ def link_status(*ports):
     return {"gpu_metrics": bytes(table)}
 
 
+def test_a_newer_instincts_error_counts_have_other_names(tmp_path):
+    counts = {"ras/aca_umc": "ue: 2\nce: 9\nde: 0", "ras/aca_gfx": "ue: 1\nce: 0\nde: 0"}
+    both_names = counts | {"ras/umc_err_count": counts["ras/aca_umc"]}
+    tree = amd_machine(tmp_path, {"files": counts}, {"files": both_names})
+    found, _ = diagnosis({"UR_PY_SYSROOT": tree})
+    assert found["uncorrected-errors"].count("has 3 uncorrected errors") == 2
+
+
 def test_amd_links_and_slowdown(tmp_path):
     cards = [
         {"files": link_status(1, 0, 0, 0, 0, 1, 0, 0)},  # the others are spare

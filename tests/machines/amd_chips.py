@@ -11,17 +11,37 @@ CAPABILITY_WITHOUT_ECC = 0x2C07A280
 
 # By version of the table in kgd_pp_interface.h: its size, and each field's offset and format.
 METRICS_LAYOUTS = {
+    "1.1": (96, {"activity": (16, "H"), "energy": (24, "Q")}),
+    "1.2": (104, {"activity": (16, "H"), "energy": (24, "Q")}),
     "1.3": (120, {"activity": (16, "H"), "memory_activity": (18, "H"), "energy": (24, "Q"),
                   "mean_watts": (22, "H"), "millivolts": (104, "3H"), "throttle": (112, "Q")}),
     "1.4": (288, {"activity": (12, "H"), "memory_activity": (14, "H"), "energy": (24, "Q"),
                   "watts_now": (10, "H")}),
     "1.5": (360, {"activity": (12, "H"), "memory_activity": (14, "H"), "energy": (88, "Q"),
                   "watts_now": (10, "H")}),
+    "1.6": (1664, {"activity": (12, "H"), "energy": (16, "Q")}),
+    "1.7": (2208, {"activity": (12, "H"), "energy": (24, "Q"), "ports": (264, "8H")}),
+    "1.8": (3872, {"activity": (12, "H"), "energy": (24, "Q"), "ports": (264, "8H")}),
     "2.2": (128, {"activity": (28, "H"), "throttle": (120, "Q")}),
+    "2.3": (152, {"activity": (28, "H"), "throttle": (120, "Q")}),
+    "2.4": (168, {"activity": (28, "H"), "throttle": (120, "Q")}),
     "3.0": (264, {"activity": (42, "H")}),
 }  # fmt: skip
 # The voltages lie just before the throttle bits, so a reader with a wrong offset sees reasons.
 METRICS_DEFAULTS = {"activity": 37, "millivolts": (900, 850, 1200), "throttle": 0}
+# Version 1.9 lists attributes, in any order. Each field's amdgpu_metrics_attr_id and format:
+METRICS_ATTRIBUTES = {"activity": (4, "H"), "ports": (31, "H"), "energy": (7, "Q")}
+
+
+def _listed_metrics(fields):
+    records = []
+    for name, (attribute, form) in METRICS_ATTRIBUTES.items():
+        if (value := fields.get(name)) is not None:
+            values = value if isinstance(value, tuple) else (value,)
+            code = "BbHhIiQq".index(form) << 20 | attribute << 10 | len(values)
+            records.append(struct.pack(f"<Q{len(values)}{form}", code, *values))
+    body = b"".join(records)
+    return struct.pack("<HBBi", 8 + len(body), 1, 9, len(records)) + body
 
 
 def gpu_metrics(version, **fields):
@@ -29,6 +49,8 @@ def gpu_metrics(version, **fields):
 
     `energy` is in ticks of 2^-16 J. A version that has no layout here gets only its header.
     """
+    if version == "1.9":
+        return _listed_metrics(METRICS_DEFAULTS | fields)
     size, layout = METRICS_LAYOUTS.get(version, (4096, {}))
     table = bytearray(b"\xff" * size)
     struct.pack_into("<HBB", table, 0, size, *map(int, version.split(".")))

@@ -4,7 +4,6 @@
 """
 
 import re
-import struct
 from functools import partial
 
 from ur_adapters._amd import metrics, xgmi
@@ -17,8 +16,6 @@ BAD_PAGES = "ras/gpu_vram_bad_pages"
 _NO_RAS = "amdgpu shows no RAS files for it"
 # SMU_THROTTLER_*_BIT in amdgpu_smu.h: the signals by which the board itself cuts the clocks.
 SLOWDOWNS = {1 << 44: "VRHOT0", 1 << 45: "VRHOT1", 1 << 47: "PROCHOT_GFX"}
-# By version of `gpu_metrics`, the offset of xgmi_link_status. Each of 8 ports is 1 if it is up.
-LINK_STATUS_AT = {(1, 7): 264, (1, 8): 264}
 
 
 def _read(card: PciFunction, name: str) -> str:
@@ -30,11 +27,20 @@ def _read(card: PciFunction, name: str) -> str:
         raise AdapterError(f"{name} cannot be read: {error.strerror or error}") from None
 
 
+def _count_files(card: PciFunction) -> list[str]:
+    """One for each block. A newer Instinct's is `aca_BLOCK` (amdgpu_aca.c), with the same lines."""
+    by_block = {
+        name.removeprefix("aca_").removesuffix("_err_count"): f"ras/{name}"
+        for name in card.sysroot.names(f"{card.path}/ras")
+        if name.startswith("aca_") or name.endswith("_err_count")
+    }
+    return list(by_block.values())
+
+
 def _errors(kind: str, card: PciFunction) -> tuple[int, str]:
     """The sum over the blocks of the chip. Each has a file with lines such as `ue: 0`."""
-    names = card.sysroot.names(f"{card.path}/ras")
     counts, failures = {}, []
-    for name in (f"ras/{name}" for name in names if name.endswith("_err_count")):
+    for name in _count_files(card):
         try:
             text = _read(card, name)
             lines = dict(re.findall(r"(?am)^(\w+): (\d{1,20})$", text))
@@ -51,7 +57,7 @@ def _errors(kind: str, card: PciFunction) -> tuple[int, str]:
         raise failures[0]
     if not counts:
         raise UnsupportedInfoError(_NO_RAS)
-    return 0, f"{kind} in ras/*_err_count"
+    return 0, f"{kind} in the counts under ras/"
 
 
 def _bad_pages(flag: str, meaning: str, card: PciFunction) -> tuple[int, str]:
@@ -66,17 +72,7 @@ def _hardware_slowdown(card: PciFunction) -> tuple[int, str]:
 
 
 def _links_up(card: PciFunction) -> tuple[int, str]:
-    """`field` reads four ports at a time, and refuses four that are all unset."""
-    ports: list[int] = []
-    for skip in (0, 8):
-        offsets = {version: at + skip for version, at in LINK_STATUS_AT.items()}
-        try:
-            word = metrics.field(card, offsets, "xGMI link status")
-        except UnsupportedInfoError:
-            if skip and not ports:
-                raise
-            continue
-        ports += struct.unpack("<4H", struct.pack("<Q", word))
+    ports = metrics.read_field(card, metrics.LINK_STATUS)
     return ports.count(1), f"xgmi_link_status in {metrics.FILE}"
 
 
