@@ -127,6 +127,23 @@ def test_in_a_container_kfds_pids_are_not_taken_for_its_own(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("host_pid", [3, 90_000], ids=["host", "container"])
+def test_memory_that_only_fdinfo_counts_is_not_lost_and_makes_no_second_process(tmp_path, host_pid):
+    env = kernel_host(tmp_path, {"chip": "strix-halo"})
+    if host_pid != 3:
+        in_namespace(tmp_path, CONTAINER_NAMESPACE)
+    add_kfd_process(tmp_path, host_pid, {1000: 0}, queues=[1000])
+    add_process(tmp_path, 3, "/dev/kfd", client(1, memory_vram="0 KiB", memory_gtt="5120 MiB"))
+    assert brief(on(env, "show(processes())"), "pid", "memory") == [[(3, 5 * GIB)]]
+
+
+@pytest.mark.parametrize("node", ["/srv/root/dev/dri/renderD129", "/dev/dri/renderD129 (deleted)"])
+def test_a_node_that_was_opened_in_a_chroot_or_has_been_removed(tmp_path, node):
+    env = kernel_host(tmp_path, {"partitions": 2})
+    add_process(tmp_path, 5, (node, client(1, memory_vram=4096)[1]))
+    assert brief(on(env, "show(processes())"), "pid") == [[], [(5,)]]
+
+
 def test_a_partition_or_tile_has_only_its_own_clients(tmp_path):
     env = kernel_host(tmp_path, {"partitions": 2}, {"vendor": "intel", "model": "max1550"})
     add_process(tmp_path, 5, client(1, minor=129, memory_vram=4096))
@@ -199,6 +216,10 @@ def test_many_gpus_take_one_pass_over_proc_which_leaves_a_sleeping_one_alone(tmp
         (f"0::/kubepods.slice/kubepods-pod1_2.slice/cri-containerd-{ID}.scope", None, ID),
         (f"0::/kubepods-pod1_2.slice:cri-containerd:{ID}", None, ID),
         (f"0::/machine.slice/libpod-{ID}.scope/container", None, ID),
+        (f"0::/system.slice/web.service/libpod-payload-{ID}", None, ID),
+        (f"0::/system.slice/docker-{ID}.scope (deleted)", None, ID),
+        ("0::/../../../../job_55/step_0/user/task_0", "55", None),
+        ("0::/../job_12/app", None, None),
         (f"0::/kubepods.slice/crio-conmon-{ID}.scope", None, None),
     ],
 )

@@ -9,12 +9,17 @@ from ur_py.kernel.sysroot import Sysroot
 
 HOST_NAMESPACE = "pid:[4026531836]"  # PROC_PID_INIT_INO, in the kernel's proc_ns.h
 # Slurm's folder for a job under cgroup v1 and v2. From 26.05 a SLUID stands for the number.
-_JOB = re.compile(r"(?:/slurm[^/\n]*/uid_\d+|slurmstepd\.scope)/job_(\d+)(?:/|$)", re.MULTILINE)
+# From inside another job's cgroup namespace, the folders above it are spelt `..`.
+_JOB = re.compile(
+    r"(?:/slurm[^/\n]*/uid_\d+|slurmstepd\.scope|/\.\.(?=/job_\d+/step_))/job_(\d+)(?:/|$)",
+    re.MULTILINE,
+)
 _SLUID = re.compile(r"(/[^:\n]*slurmstepd\.scope/(s[0-9A-Z]{13}))(?:/|$)", re.MULTILINE)
 _STEP_TITLE = re.compile(r"slurmstepd: \[(\d+)\.")
 # Docker, containerd, CRI-O and Podman. `crio-conmon-ID` is a monitor outside the container.
 _CONTAINER = re.compile(
-    r"[/:](?:(?:docker|cri-containerd|crio|libpod|nerdctl)-)?([0-9a-f]{64})(?:\.scope)?(?=/|$)",
+    r"[/:](?:(?:docker|cri-containerd|crio|libpod|libpod-payload|nerdctl)-)?"
+    r"([0-9a-f]{64})(?:\.scope)?(?=/|$)",
     re.MULTILINE,
 )
 
@@ -39,6 +44,12 @@ def _user_name(uid: int) -> str:
 def _numbers(status: str, name: str) -> list[int]:
     words = f"\n{status}".partition(f"\n{name}:")[2].partition("\n")[0].split()
     return [int(word) for word in words if word.isdecimal() and len(word) <= 10]
+
+
+def _from_dev(target: str) -> str:
+    """A node as its process names it. /proc adds the root of a chroot, and marks a removed file."""
+    start = target.rfind("/dev/")
+    return target if start < 0 else target[start:].removesuffix(" (deleted)")
 
 
 class ProcessTable:
@@ -96,7 +107,8 @@ class ProcessTable:
             descriptors = os.listdir(f"{self.sysroot.prefix}{path}/fdinfo")
         except OSError:
             descriptors = self.sysroot.names(f"{path}/fd")
-        return {number: self.sysroot.link(f"{path}/fd/{number}") for number in descriptors}
+        targets = {number: self.sysroot.link(f"{path}/fd/{number}") for number in descriptors}
+        return {number: target and _from_dev(target) for number, target in targets.items()}
 
     def details(self, pid: int) -> Details:
         """A field is None where the process has ended, or its files are closed to the caller."""
@@ -105,7 +117,7 @@ class ProcessTable:
             return Details()
         uids = _numbers(self._text(folder, "status"), "Uid")
         command = self._text(folder, "cmdline").replace("\0", " ").strip()
-        cgroups = self._text(folder, "cgroup")
+        cgroups = self._text(folder, "cgroup").replace(" (deleted)", "")
         containers = _CONTAINER.findall(cgroups)
         return Details(
             _user_name(uids[0]) if uids else None,

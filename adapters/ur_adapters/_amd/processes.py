@@ -55,13 +55,22 @@ def _drm_uses(meter: "AmdMeter", clients: list[Client], batch: Batch) -> list[Us
 
 
 def _own_pids(computing: dict[int, int | None], drawn: list[Use]) -> dict[int, int]:
-    """In a container, which of its own processes KFD's host pids are. Their memory tells."""
+    """In a container, which of its own processes KFD's host pids are. Their memory tells.
+
+    fdinfo may count much more than KFD. A process that holds that much is surely in KFD's list too.
+    """
+
+    def may_be(use: Use, memory: int) -> bool:
+        own = use.memory or 0
+        if abs(memory - own) <= min(DRIVER_BYTES, memory) + memory // 20:
+            return own > 0
+        return own > max(memory, DRIVER_BYTES) and use.utilization is None
+
     pairs = sorted(
-        (abs(memory - use.memory), host_pid, use.pid)
+        (abs((memory or 0) - (use.memory or 0)), host_pid, use.pid)
         for host_pid, memory in computing.items()
         for use in drawn
-        if use.is_compute and use.pid and use.memory and memory
-        if abs(memory - use.memory) <= min(DRIVER_BYTES, memory) + memory // 20
+        if use.is_compute and use.pid and may_be(use, memory or 0)
     )
     pids: dict[int, int] = {}
     for _, host_pid, pid in pairs:
@@ -82,8 +91,15 @@ def uses(meter: "AmdMeter", batch: Batch) -> list[Use]:
     at_work = {client.pid for client in clients if any(client.work.values())}
     is_host = batch.processes.has_host_pids
     pids = {pid: pid for pid in computing} if is_host else _own_pids(computing, drawn)
-    # ROCm's work never shows in fdinfo, so how busy such a process keeps the GPU is unknown.
-    found = [Use(pids.get(pid), memory, None, True) for pid, memory in computing.items()]
+    in_fdinfo = {use.pid: use.memory or 0 for use in drawn if use.pid}
+    found = []
+    for host_pid, memory in computing.items():
+        pid = pids.get(host_pid)
+        # KFD leaves out what a process draws with, and most of what it has in an APU's GTT.
+        if pid and in_fdinfo.get(pid, 0) > (memory or 0) + DRIVER_BYTES:
+            memory = in_fdinfo[pid]
+        # ROCm's work never shows in fdinfo, so how busy such a process keeps the GPU is unknown.
+        found.append(Use(pid, memory, None, True))
     for use in drawn:
         least = DRIVER_BYTES if use.is_compute else 0
         if use.pid not in pids.values() and (use.pid in at_work or (use.memory or 0) > least):
