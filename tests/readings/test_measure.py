@@ -111,6 +111,10 @@ def test_a_snapshot_cannot_be_measured():
         ([1e6, 1e6 + 90, 30, 140], 90 + 140),  # the driver started again
         ([1e6, 1e6 + 90, 1e6 + 80, 1e6 + 300], 300),  # an estimate was corrected
         ([1e6, 1e12, 1e6 + 200], 200),  # a stray sample
+        ([1e6, 2e6, 1e6 + 200, 1e6 + 290], 290),
+        ([1e6, 7, 1e6 + 200, 1e6 + 290], 290),
+        ([1e6, 1e3 * 900, 1e6 + 200], 200),
+        ([1e6] * 8, 700),  # the counter is dead
     ],
 )
 def test_a_counters_samples_a_second_apart_at_100_watts(counter, joules):
@@ -120,6 +124,13 @@ def test_a_counters_samples_a_second_apart_at_100_watts(counter, joules):
         if reading is not None:
             energy.add_counter(second, reading, None)
     assert energy.value == joules
+
+
+def test_a_dead_counter_without_power_is_not_0_joules():
+    energy = Energy(0)
+    for second in range(8):
+        energy.add_counter(second, 1e6, None)
+    assert energy.value is None
 
 
 def test_a_mean_is_over_time_and_leaves_out_what_was_not_read():

@@ -105,7 +105,9 @@ class _Tally:
             self.peak_memory = max(self.peak_memory or 0, status.memory_used)
 
     def _why_not(self, field: str) -> str:
-        causes = (self._causes.get(name) for name, made in _MADE_FROM.items() if made == field)
+        causes = [self._causes.get(name) for name, made in _MADE_FROM.items() if made == field]
+        if field == "energy_j" and self.energy.is_stuck:
+            causes.append("its energy counter stands still")
         return "; ".join(dict.fromkeys(filter(None, causes))) or "it has too few samples"
 
     def usage(self, energy: float | None) -> GpuUsage:
