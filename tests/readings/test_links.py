@@ -1,11 +1,14 @@
 """`Gpu.link_to`. The PCI kinds are nvidia-smi's PIX and PXB, PHB, NODE and SYS."""
 
+import json
+
 import pytest
 
 from tests.machines.tree import write_machine
 from tests.readings.hosts import kernel_host, on
 from tests.support.hosts import ADDRESSES, intel_host, nvidia_gpus, nvidia_host, uuid_of
 from tests.support.oracles import has_nvidia_gpu
+from tests.support.run import urinfo
 
 FROM_FIRST = """
     gpus.sort(key=lambda gpu: gpu.id)
@@ -90,6 +93,27 @@ def test_a_card_whose_links_are_unreadable_costs_only_its_own_pairs(tmp_path):
     env = nvidia_host(tmp_path, nvidia_gpus({}, {"error_nvlink_state": 999}, {}))
     failed, found = on(env, "show([plain(attempt(gpus[0].link_to, gpu)) for gpu in gpus[1:]])")
     assert "999" in failed["message"] and found["kind"] == "numa_node"
+
+
+@pytest.mark.parametrize(
+    ("second", "driver", "to_third"),
+    [
+        ({"lost": 1}, {}, "numa_node"),
+        ({}, {"init_error": 18}, None),
+    ],
+)
+def test_a_snapshot_or_matrix_names_no_link_that_a_failure_hides(
+    tmp_path, second, driver, to_third
+):
+    env = nvidia_host(tmp_path / "tree", nvidia_gpus({}, second, {}), nvml_settings=driver)
+    saved = tmp_path / "saved.json"
+    saved.write_text(urinfo("--json", env=env).stdout)
+    script = "gpus.sort(key=lambda gpu: gpu.id); show(attempt(gpus[0].link_to, gpus[1]))"
+    assert on({"UR_PY_SNAPSHOT": saved}, script)["error"] == "AdapterError"
+    row = json.loads(urinfo("topo", "--matrix", "--json", env=env).stdout)["matrix"][ADDRESSES[0]]
+    assert {other: kind for other, kind in row.items() if kind} == {ADDRESSES[0]: "same_card"} | (
+        {ADDRESSES[2]: to_third} if to_third else {}
+    )
 
 
 def test_xe_link_is_read_in_a_child(tmp_path):

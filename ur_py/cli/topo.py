@@ -70,10 +70,10 @@ def _lines(layout: Record) -> Iterator[str]:
     yield from words.notes(layout)
 
 
-def _matrix_lines(matrix: dict[str, dict[str, str]]) -> list[str]:
+def _matrix_lines(matrix: dict[str, dict[str, str | None]]) -> list[str]:
     """Columns go by the numbers of the rows, as GPU ids would make them too wide."""
     rows = [
-        [number, gpu, *(None if other == gpu else kind for other, kind in kinds.items())]
+        [number, gpu, *(None if other == gpu else kind or "?" for other, kind in kinds.items())]
         for number, (gpu, kinds) in enumerate(matrix.items())
     ]
     return table([["#", "GPU", *range(len(rows))], *rows]) if rows else ["No GPU."]

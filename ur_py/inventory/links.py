@@ -1,8 +1,10 @@
 """How GPUs are connected: by direct links, which the kernel and the adapters know, or by PCI."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
+from itertools import product
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
@@ -11,7 +13,7 @@ from ur_py.adapter.meter import Meter
 from ur_py.adapter.protocol import AbsentError
 from ur_py.device.objects import Adapter, failure_of, own_value, roots
 from ur_py.device.origin import Origin, default_origin
-from ur_py.device.query import links_of
+from ur_py.device.query import answer, links_of
 from ur_py.info import (
     AdapterError,
     AdapterWarning,
@@ -124,7 +126,7 @@ class Wiring:
         if fabric := self._fabric(one.pci_address, other.pci_address):
             kind, speed = fabric
             return GpuLink(kind, direct, speed * 10**6 if speed and direct else None)
-        for gpu in (one, other):
+        for gpu in (one, other) if one.vendor == other.vendor else ():
             if cause := self._failures.get(str(gpu.pci_address)):
                 raise AdapterError(f"its links are unknown: {cause}", device=gpu.id)
         return GpuLink(self._by_pci(one.pci_address, other.pci_address), False)
@@ -174,23 +176,33 @@ def _own_wiring(backend: str | None, needs_child: bool, sysroot: str) -> Wiring:
     return Wiring(origin.machine(), reported)
 
 
-def _saved_wiring(origin: Origin) -> Wiring:
-    system = [adapter for adapter in origin.adapters.values() if adapter.kind == "system"]
-    return Wiring(origin.machine(), Reported(_reported(system).links))
+def _unknown_links(adapter: Adapter, cards: Iterable[str]) -> dict[str, str]:
+    """Why the backend has not told some cards' links. A lost card does not give its address."""
+    if failure := failure_of(adapter):
+        return dict.fromkeys(cards, failure.cause)
+    failures = dict(_reported([adapter]).failures)
+    addresses = [answer(device, DeviceInfo.PCI_ADDRESS) for device in roots(adapter)]
+    named = {str(each.value) for each in addresses}
+    for error in (each.error for each in addresses if isinstance(each.error, AdapterError)):
+        failures |= {card: error.cause for card in cards if card not in named}
+    return failures
 
 
-def link_matrix(
-    gpus: Sequence[Gpu], origin: Origin | None = None
-) -> dict[tuple[Gpu, Gpu], GpuLink]:
-    """What `Gpu.link_to` returns for each ordered pair, and for each GPU with itself.
+def _saved_wiring(origin: Origin, gpus: Sequence[Gpu]) -> Wiring:
+    system = {name: each for name, each in origin.adapters.items() if each.kind == "system"}
+    cards: dict[str | None, list[str]] = {}
+    for gpu in gpus:
+        with suppress(UnsupportedInfoError):
+            cards.setdefault(meter_class(gpu).link_backend, []).append(str(gpu.pci_address))
+    failures = {}
+    for name in system.keys() & cards.keys():
+        failures |= _unknown_links(system[name], cards[name])
+    return Wiring(origin.machine(), Reported(_reported(system.values()).links, failures))
 
-    A probed or saved `origin` gives the links that it holds, whatever has failed there.
-    """
 
-    origin = origin or default_origin()
+def _link_finder(gpus: Sequence[Gpu], origin: Origin) -> Callable[[Gpu, Gpu], GpuLink]:
     if type(origin) is not Origin:
-        wiring = _saved_wiring(origin)
-        return {(one, other): wiring.between(one, other) for one in gpus for other in gpus}
+        return _saved_wiring(origin, gpus).between
     meters = dict(zip(gpus, find_meters(gpus, origin), strict=True))
     for meter in meters.values():
         if isinstance(meter, DeviceNotFoundError):
@@ -203,7 +215,21 @@ def link_matrix(
             backend, needs_child = _link_backend(one, [meters[one], meters[other]])
         return _own_wiring(backend, needs_child, sysroot).between(one, other)
 
-    return {(one, other): link(one, other) for one in gpus for other in gpus}
+    return link
+
+
+def link_matrix(
+    gpus: Sequence[Gpu], origin: Origin | None = None
+) -> dict[tuple[Gpu, Gpu], GpuLink]:
+    """What `Gpu.link_to` returns for each ordered pair, and for each GPU with itself.
+
+    A pair is left out where the driver that knows its link has failed.
+    """
+    find, links = _link_finder(gpus, origin or default_origin()), {}
+    for pair in product(gpus, repeat=2):
+        with suppress(AdapterError):
+            links[pair] = find(*pair)
+    return links
 
 
 def _link_backend(gpu: Gpu, meters: Sequence[Meter | Exception]) -> tuple[str | None, bool]:
@@ -227,4 +253,4 @@ def link_between(one: Gpu, other: Gpu) -> GpuLink:
 
         for gpu in pair:
             saved_devices(gpu, origin)
-    return link_matrix(pair, origin)[pair]
+    return _link_finder(pair, origin)(*pair)

@@ -101,12 +101,15 @@ def _numa_node(node: int, cpus: frozenset[int], topology: Topology) -> Record:
     }
 
 
-def _matrix(entries: Sequence[Entry], origin: Origin) -> dict[str, dict[str, str]]:
-    """The kind of link between each two GPUs. A card with partitions gives way to those."""
+def _matrix(entries: Sequence[Entry], origin: Origin) -> dict[str, dict[str, str | None]]:
+    """The kind of link between each two GPUs, or None. A card gives way to its partitions."""
     split = {entry.gpu.pci_address for entry in entries if entry.gpu.partition is not None}
     gpus = [e.gpu for e in entries if e.gpu.partition is not None or e.gpu.pci_address not in split]
-    links = link_matrix(gpus, origin)
-    return {one.id: {other.id: links[one, other].kind for other in gpus} for one in gpus}
+    # A device that does not say where it is may be any of the others.
+    unplaced = {e.gpu for e in entries if e.problem and e.gpu.pci_address is None}
+    links = link_matrix([gpu for gpu in gpus if gpu not in unplaced], origin)
+    kinds = {pair: link.kind for pair, link in links.items()}
+    return {one.id: {other.id: kinds.get((one, other)) for other in gpus} for one in gpus}
 
 
 def describe_layout(origin: Origin, *, with_matrix: bool = False) -> Record:

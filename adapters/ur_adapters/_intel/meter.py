@@ -23,6 +23,7 @@ COMPUTE_ENGINES = ("compute", "ccs")
 class IntelMeter(KernelMeter):
     vendor_id = uuids.VENDOR_ID
     sensors = SENSORS
+    link_backend: str | None = "sysman"
     links_need_child = True
 
     def __init__(self, gpu: GpuFiles) -> None:
@@ -30,8 +31,8 @@ class IntelMeter(KernelMeter):
         self._is_xe = gpu.driver() == "xe"
         self._is_integrated = isinstance(gpu, IntelCard) and gpu.is_integrated()
         self._tiles = (gpu.sub_partitions() or (0,)) if gpu.partition is None else (gpu.partition,)
-        if (gpu.device_id() or 0) >> 8 == DATA_CENTER_MAX:
-            self.link_backend = "sysman"
+        if (gpu.device_id() or 0) >> 8 != DATA_CENTER_MAX:
+            self.link_backend = None
 
     @classmethod
     def files_of(cls, listed: list[GpuFiles], partition: int | None) -> GpuFiles | None:
