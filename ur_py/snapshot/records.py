@@ -48,6 +48,11 @@ def to_json(hint: Any, value: Any) -> Any:
     return [to_json(get_args(hint)[0], item) for item in value]
 
 
+def _plain_types(hint: Any) -> set[type]:
+    """Data of these types is its own value."""
+    return {choice for choice in _choices(hint) if isinstance(choice, type)}
+
+
 def _literal(choices: tuple[Any, ...], data: Any) -> Any:
     if data not in choices:
         raise ValueError(f"{quoted(data)} is none of {', '.join(choices)}")
@@ -56,17 +61,18 @@ def _literal(choices: tuple[Any, ...], data: Any) -> Any:
 
 def _record_reader(record: Any) -> Reader:
     fields = [
-        (field.name, _reader(_fields(record)[field.name]), field.default is attrs.NOTHING)
-        for field in attrs.fields(record)
+        (field.name, _plain_types(hint), _reader(hint), field.default is attrs.NOTHING)
+        for field, hint in zip(attrs.fields(record), _fields(record).values(), strict=True)
     ]
 
     def read(data: Any) -> Any:
         expect(data, dict)
         values = {}
-        for name, read_field, is_required in fields:
+        for name, plain, read_field, is_required in fields:
             if name in data:
                 try:
-                    values[name] = read_field(data[name])
+                    value = data[name]
+                    values[name] = value if type(value) in plain else read_field(value)
                 except ValueError as error:
                     raise ValueError(f"{name}: {error}") from None
             elif is_required:
@@ -98,7 +104,7 @@ def _converter(hint: Any) -> Reader:
 def _reader(hint: Any) -> Reader:
     """The annotations are looked at once: that takes far longer than reading a record."""
     choices = _choices(hint)
-    plain = {choice for choice in choices if isinstance(choice, type)}
+    plain = _plain_types(hint)
     convert = _converter(next(choice for choice in choices if choice is not NoneType))
     return lambda data: data if type(data) in plain else convert(data)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import chain, compress
 from typing import Any
 
 from ur_py.adapter.loader import AdapterState
@@ -172,8 +173,8 @@ def _depth(data: Record | list[Any]) -> int:
     """Its levels of nesting, counted no further than the limit needs."""
     level, deepest = [data], 0
     for depth in range(1, MAX_NESTING + 2):
-        inside = (each.values() if isinstance(each, dict) else each for each in level)
-        children = [child for items in inside for child in items if type(child) in _CONTAINERS]
+        inside = [*chain.from_iterable(x.values() if isinstance(x, dict) else x for x in level)]
+        children = [*compress(inside, map(_CONTAINERS.__contains__, map(type, inside)))]
         level = [child for child in children if type(child) is not Repeated]
         below = (once(_depth, child) for child in children if type(child) is Repeated)
         deepest = max(deepest, depth + max(below, default=0))

@@ -81,6 +81,9 @@ class Fleet:
         self._layouts: dict[Layout, Layout] = {}
         self._backend_sets: dict[frozenset[str], frozenset[str]] = {}
         self._decoder = RepeatDecoder()
+        # Once it has freed a block this large, glibc keeps each file's buffers for the next one.
+        # Otherwise it returns them to the kernel each time, which takes a sixth of all the time.
+        bytes(8 << 20)
 
     def __len__(self) -> int:
         return len(self._nodes)

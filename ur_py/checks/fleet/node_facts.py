@@ -38,6 +38,8 @@ _SPECS = {key.name: spec_of(key) for key in DeviceInfo}
 _COMPARED = {name for name, spec in _SPECS.items() if not spec.volatile and name not in _IDS}
 _CARD_WIDE = {"DRIVER_VERSION", *(name for name, spec in _SPECS.items() if spec.card_wide)}
 _OWN, _COMPARED_CARD_WIDE = _COMPARED - _CARD_WIDE, sorted(_COMPARED & _CARD_WIDE)
+_SCALARS = ("bool", "uint32", "uint64", "text")
+_LISTS = {name for name in _COMPARED if _SPECS[name].type not in _SCALARS}  # or may be lists
 # These may be borrowed from another backend, so their absence says nothing about this one.
 _BORROWED = {name for name, spec in _SPECS.items() if spec.physical} - {"NUMA_NODE"}
 # Without these, devices cannot be told apart, counted or put on their cards.
@@ -74,7 +76,10 @@ class Slot:
 
 
 def _hashable(value: Any) -> Hashable:
-    return tuple(map(_hashable, value)) if type(value) is list else value
+    if type(value) is list:
+        return tuple(map(_hashable, value) if list in map(type, value) else value)
+    scalar: Hashable = value
+    return scalar
 
 
 class _Errors(NamedTuple):
@@ -102,11 +107,12 @@ def _errors_of(record: Record) -> _Errors:
 
 def _sort_answers(info: Record) -> tuple[dict[str, Hashable], dict[str, Hashable]]:
     """The answers that are compared: the device's own, and those about its whole card."""
-    own = {name: value for name, value in info.items() if name in _OWN}
-    card_wide = {name: info[name] for name in _COMPARED_CARD_WIDE if name in info}
-    for answers in (own, card_wide):
-        for name in [name for name, value in answers.items() if type(value) is list]:
-            answers[name] = _hashable(answers[name])
+    own = dict(info)
+    for name in own.keys() & _LISTS:
+        own[name] = _hashable(own[name])
+    card_wide = {name: own[name] for name in _COMPARED_CARD_WIDE if name in own}
+    for name in own.keys() - _OWN:
+        del own[name]
     return own, card_wide
 
 
