@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import termios
@@ -21,7 +22,7 @@ from tests.rig import on_amd
 from tests.rig.intel import intel_machine
 from tests.support.hosts import intel_host, uuid_of
 from tests.support.oracles import PROJECT
-from tests.support.run import urinfo
+from tests.support.run import ask, urinfo
 from tests.support.schemas import report
 
 LIVE = [*URINFO, "top", "--interval", "0.2"]
@@ -249,3 +250,11 @@ def test_the_power_of_two_dies_is_shown_once(tmp_path):
     env = {"UR_PY_SYSROOT": write_machine({"gpus": dies}, tmp_path)}
     assert urinfo("top", env=env).stdout.count(" 120/") == 1
     assert by_gpu(urinfo("export", env=env).stdout, "power_watts") == {"0000:c1:00.0": 120}
+
+
+def test_intels_library_gives_the_name_and_uuid_that_the_kernel_lacks(tmp_path):
+    env = intel_host(tmp_path) | {"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"}
+    listed = ask("show([[gpu.id, gpu.name, gpu.uuid] for gpu in ur_py.get_gpus()])", env)
+    shown = json.loads(urinfo("top", "--json", env=env).stdout)["gpus"]
+    assert [[gpu["id"], gpu["name"], gpu["uuid"]] for gpu in shown] == sorted(listed)
+    assert len(listed) == 2 and all(map(all, listed))

@@ -7,11 +7,13 @@ import warnings
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
 from ur_py import registry
+from ur_py.info import Uuid
+from ur_py.inventory.gpu import Gpu
 from ur_py.inventory.inventory import Inventory
 from ur_py.inventory.listing import machine_gpus
 from ur_py.kernel.gpus import find_gpus, read_records
@@ -38,15 +40,35 @@ def _is_any_asleep(machine: Machine) -> bool:
     return any(PciFunction(sysroot, gpu.address).is_asleep() for gpu in machine.gpus)
 
 
-def _card_indices(vendor: registry.Vendor, saved: "Origin | None") -> dict[str, int]:
-    """Each card's index in the management library. Loading that wakes a sleeping GPU."""
+class _Card(NamedTuple):
+    number: int
+    name: str | None
+    uuid: Uuid | None
+
+
+def _managed_cards(vendor: registry.Vendor, saved: "Origin | None") -> dict[str, _Card]:
+    """By address, what the management library says. Loading that wakes a sleeping GPU."""
     from ur_py.device.objects import roots
     from ur_py.device.origin import default_origin
     from ur_py.device.query import answer
     from ur_py.info import DeviceInfo
 
-    cards = roots((saved or default_origin()).adapter(vendor.manager))
-    return {str(answer(card, DeviceInfo.PCI_ADDRESS).value): card.index for card in cards}
+    keys = DeviceInfo.PCI_ADDRESS, DeviceInfo.NAME, DeviceInfo.UUID
+    cards = {}
+    for device in roots((saved or default_origin()).adapter(vendor.manager)):
+        address, name, uuid = (answer(device, key).value for key in keys)
+        cards[str(address)] = _Card(device.index, name, uuid)
+    return cards
+
+
+def _completed(gpu: Gpu, card: _Card, manager: str) -> Gpu:
+    """With what the kernel lacks. A partition takes only its card's name."""
+    gpu = attrs.evolve(gpu, name=gpu.name or card.name)
+    if gpu.id != str(gpu.pci_address):
+        return gpu
+    return attrs.evolve(
+        gpu, uuid=gpu.uuid or card.uuid, indices={manager: card.number, **gpu.indices}
+    )
 
 
 def _list(inventory: Inventory, vendor: registry.Vendor) -> Listing:
@@ -54,13 +76,15 @@ def _list(inventory: Inventory, vendor: registry.Vendor) -> Listing:
         warnings.simplefilter("always")
         gpus, doubt = machine_gpus(inventory, vendor)
         unnumbered = any(vendor.manager not in gpu.indices for gpu in gpus)
-        may_ask = unnumbered and (inventory.saved or not _is_any_asleep(inventory.machine))
-        indices = _card_indices(vendor, inventory.saved) if may_ask else {}
+        unnamed = any(gpu.name is None for gpu in gpus)
+        may_ask = (unnumbered or unnamed) and (
+            inventory.saved or not _is_any_asleep(inventory.machine)
+        )
+        cards = _managed_cards(vendor, inventory.saved) if may_ask else {}
     for place, gpu in enumerate(gpus):
-        if gpu.id in indices:
-            gpus[place] = attrs.evolve(
-                gpu, indices={vendor.manager: indices[gpu.id], **gpu.indices}
-            )
+        if card := cards.get(str(gpu.pci_address)):
+            gpus[place] = _completed(gpu, card, vendor.manager)
+    indices = {address: card.number for address, card in cards.items() if unnumbered}
     withheld = {
         record.id: str(record.access_cause)
         for record in inventory.machine.gpus
