@@ -5,15 +5,14 @@ import struct
 
 import pytest
 
-from tests.adapters.level_zero.test_headers import check as check_against_zes_header
 from tests.checks.doctor import diagnosis, findings, save_snapshot
 from tests.machines.tree import write_machine
 from tests.rig import on_amd
 from tests.standins import level_zero
 from tests.standins.cuda import include_flag
-from tests.support.compiler import assert_matches_header, struct_layout
+from tests.support.compiler import STANDINS, assert_matches_header, struct_layout
 from tests.support.hosts import ADDRESSES, intel_host, nvidia_gpus, nvidia_host
-from tests.support.oracles import need_module
+from tests.support.oracles import need_module, need_path
 from tests.support.run import ask
 from ur_adapters._intel.ze_types import Struct
 from ur_adapters.nvml import health as nvml_health
@@ -289,4 +288,5 @@ def test_constants_and_structs_are_the_headers():
     for value in vars(health_structs).values():
         if isinstance(value, type) and value.__base__ is Struct:
             ours |= struct_layout(value.__name__, value) | dict([value.STYPE])
-    check_against_zes_header(ours)
+    need_path(level_zero.HEADERS)
+    assert_matches_header(["level_zero_newer.h"], ours, f"-I{STANDINS}", compiler="c++")

@@ -209,4 +209,5 @@ def choose(count: int, min_free: int | None, caller: int) -> Choice:
     said |= {
         gpu: "is integrated, and a discrete GPU is visible" for gpu in visible if gpu not in said
     }
-    return Choice([], _sentence(said), can_improve)
+    too_few = "; no other GPU is visible" if len(visible) < count else ""
+    return Choice([], _sentence(said) + too_few, can_improve)

@@ -194,7 +194,7 @@ def _saved_wiring(origin: Origin, gpus: Sequence[Gpu]) -> Wiring:
     for gpu in gpus:
         with suppress(UnsupportedInfoError):
             cards.setdefault(meter_class(gpu).link_backend, []).append(str(gpu.pci_address))
-    failures = {}
+    failures: dict[str, str] = {}
     for name in system.keys() & cards.keys():
         failures |= _unknown_links(system[name], cards[name])
     return Wiring(origin.machine(), Reported(_reported(system.values()).links, failures))
@@ -226,9 +226,9 @@ def link_matrix(
     A pair is left out where the driver that knows its link has failed.
     """
     find, links = _link_finder(gpus, origin or default_origin()), {}
-    for pair in product(gpus, repeat=2):
+    for one, other in product(gpus, gpus):
         with suppress(AdapterError):
-            links[pair] = find(*pair)
+            links[one, other] = find(one, other)
     return links
 
 

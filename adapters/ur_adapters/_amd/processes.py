@@ -94,12 +94,12 @@ def uses(meter: "AmdMeter", batch: Batch) -> list[Use]:
     in_fdinfo = {use.pid: use.memory or 0 for use in drawn if use.pid}
     found = []
     for host_pid, memory in computing.items():
-        pid = pids.get(host_pid)
+        own_pid = pids.get(host_pid)
         # KFD leaves out what a process draws with, and most of what it has in an APU's GTT.
-        if pid and in_fdinfo.get(pid, 0) > (memory or 0) + DRIVER_BYTES:
-            memory = in_fdinfo[pid]
+        if own_pid and in_fdinfo.get(own_pid, 0) > (memory or 0) + DRIVER_BYTES:
+            memory = in_fdinfo[own_pid]
         # ROCm's work never shows in fdinfo, so how busy such a process keeps the GPU is unknown.
-        found.append(Use(pid, memory, None, True))
+        found.append(Use(own_pid, memory, None, True))
     for use in drawn:
         least = DRIVER_BYTES if use.is_compute else 0
         if use.pid not in pids.values() and (use.pid in at_work or (use.memory or 0) > least):
