@@ -99,6 +99,7 @@ def test_a_card_whose_links_are_unreadable_costs_only_its_own_pairs(tmp_path):
     ("second", "driver", "to_third"),
     [
         ({"lost": 1}, {}, "numa_node"),
+        ({"error_nvlink_state": 999}, {}, "numa_node"),
         ({}, {"init_error": 18}, None),
     ],
 )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from ur_py.device.health import health_of
@@ -14,6 +13,7 @@ from ur_py.device.objects import (
     faults_of,
     is_slice,
     loader_of,
+    own_value,
     parent_of,
     platforms_of,
 )
@@ -50,10 +50,13 @@ def _answers(subject: Device | Platform, keys: Iterable[Key]) -> dict[str, Any]:
 
 
 def _links(device: Device) -> dict[str, Any]:
-    with suppress(AdapterError):  # the device's other answers say what is wrong
-        if links := links_of(device):
-            return {"links": _section_to_json("links", links)}
-    return {}
+    try:
+        links = links_of(device)
+    except AdapterError as error:
+        # Where it cannot even give its address, that answer says what is wrong.
+        has_address = own_value(device, DeviceInfo.PCI_ADDRESS) is not None
+        return {"links_error": error.cause} if has_address else {}
+    return {"links": _section_to_json("links", links)} if links else {}
 
 
 def _health(device: Device) -> dict[str, Any]:

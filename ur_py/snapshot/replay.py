@@ -124,6 +124,8 @@ class ReplayAdapter(BaseAdapter[Recorded]):
         return native
 
     def links(self, handle: Recorded) -> "Sequence[CardLink]":
+        if cause := handle.record.get("links_error"):
+            raise AdapterError(cause)
         if "links" not in handle.record:
             return _links_in_native(handle.record)
         links: Sequence[CardLink] = restore_section("links", handle.record["links"])

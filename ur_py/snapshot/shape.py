@@ -136,6 +136,7 @@ def _check_devices(devices: list[Record], adapters: Record) -> None:
                 raise ValueError(f"{label} is on a platform that is not listed")
             _field(device, "native", dict, {})
             _field(device, "native_error", str, "")
+            _field(device, "links_error", str, "")
             _check_answers(device, DeviceInfo)
             if links := _field(device, "links", list, []):
                 with _within("links"):
