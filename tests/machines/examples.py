@@ -52,7 +52,7 @@ def intel_tiles(tree):
     ]
     write_machine({"numa_cpus": ["0-7", "8-15"], "gpus": gpus}, tree)
     env = level_zero.environment(level_zero.TWO_CARDS) | {"UR_PY_SYSROOT": tree}
-    return simulated("simulated-intel", env)
+    return simulated("simulated-intel", env) | {"env": {}}  # not the stand-in's path
 
 
 def save(name, document):
