@@ -67,6 +67,8 @@ def test_a_dash_is_stdout_and_each_rank_gets_its_own_file(env, tmp_path, writer)
         "conform --from link --junit node.json",
         f"stat -e {POWER} -o node.json cat < node.json",
         f"stat -e {POWER} -o node.json ./link",
+        f"stat -e {POWER} -o node.json cat link",
+        f"stat -e {POWER} -o node.json true --config=node.json",
     ],
 )
 def test_a_command_refuses_to_overwrite_its_input(env, tmp_path, script):

@@ -57,7 +57,7 @@ def _is_folder(path: str) -> bool:
     return path != STANDARD_STREAM and (path.endswith(os.sep) or os.path.isdir(path))
 
 
-def _writer(args: argparse.Namespace, program: str) -> Callable[[str], None]:
+def _writer(args: argparse.Namespace, words: list[str]) -> Callable[[str], None]:
     """What writes the report. A file that cannot be written is refused now, not hours later."""
     if args.output is None:
         return partial(_write_stream, 2)
@@ -70,8 +70,11 @@ def _writer(args: argparse.Namespace, program: str) -> Callable[[str], None]:
             raise InvalidValueError(f"cannot write {args.output!a}: {why}")
         args.json, place = True, job_place()
         return partial(write_file, RankFile(args.output, KIND, place.rank, place.run).path)
-    executable = [program] if os.sep in program and os.access(program, os.X_OK) else []
-    destination = Destination(args.output, args, STANDARD_STREAM, *executable)
+    # The command may read or write any file that it names, such as the script of `python x.py`.
+    program, *arguments = words
+    named = [*arguments, *(word.partition("=")[2] for word in arguments)]
+    named += [program] if os.sep in program else []
+    destination = Destination(args.output, args, STANDARD_STREAM, *named)
     if destination.is_stdout:
         os.write(1, b"")  # which fails if it is closed
         return partial(_write_stream, os.dup(1))  # descriptor 1 is about to be redirected
@@ -105,7 +108,7 @@ def _report(args: argparse.Namespace) -> "EventReport | UsageReport":
 
 
 def _measure(args: argparse.Namespace, words: list[str]) -> int:
-    report, write = _report(args), _writer(args, words[0])
+    report, write = _report(args), _writer(args, words)
     with Command(words, inherited_environment()) as command:
         os.dup2(2, 1)  # a driver's prints stay out of the command's output
         command.prepare(report.start)
