@@ -21,6 +21,11 @@ def written(tmp_path_factory):
     return json.loads(file.read_text())
 
 
+def test_a_dash_is_stdout(written):
+    done = on("frontier", "ranks", "-o", "-", env={"HIP_VISIBLE_DEVICES": 4})
+    assert json.loads(done.stdout)["view"]["gpus"] == written["view"]["gpus"] == ["0000:d1:00.0"]
+
+
 def merge(folder, files, *options):
     for name, fields in files.items():
         (folder / f"{name}.json").write_text(json.dumps(fields))

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from ur_py.checks.host_ranges import in_host_order
-from ur_py.files import check_writable, write_file
+from ur_py.files import check_writable
 from ur_py.info import InvalidValueError
 from ur_py.info.errors import quoted, short_list
 
@@ -17,6 +17,11 @@ FORMAT = 1
 MAX_BYTES = 16 << 20  # a rank's file has a few KB
 
 Parsed = TypeVar("Parsed")
+
+
+def rank_text(kind: str, rank: int | None, job: str | None, fields: dict[str, Any]) -> str:
+    head = {"format": FORMAT, "kind": kind, "host": os.uname().nodename, "rank": rank, "job": job}
+    return json.dumps(head | fields, indent=2) + "\n"
 
 
 class RankFile:
@@ -27,7 +32,6 @@ class RankFile:
 
     def __init__(self, folder: str, kind: str, rank: int | None, job: str | None) -> None:
         host = os.uname().nodename
-        self._head = {"format": FORMAT, "kind": kind, "host": host, "rank": rank, "job": job}
         own = f"pid{os.getpid()}" if rank is None else f"rank{rank}"
         parts = (re.sub(r"(?a)[^\w.-]", "_", part)[:64] for part in (kind, job, host, own) if part)
         self.path = os.path.join(folder, f"{'-'.join(parts)}.json")
@@ -37,12 +41,6 @@ class RankFile:
             why = "it is not a directory" if isinstance(error, FileExistsError) else error.strerror
             raise InvalidValueError(f"cannot write in {folder!a}: {why}") from None
         check_writable(self.path)
-
-    def text(self, fields: dict[str, Any]) -> str:
-        return json.dumps(self._head | fields, indent=2) + "\n"
-
-    def write(self, fields: dict[str, Any]) -> None:
-        write_file(self.path, self.text(fields))
 
 
 @attrs.frozen

@@ -17,6 +17,7 @@ from ur_py.checks.ranks.folder import read_views, write_view
 from ur_py.checks.ranks.gather import gather_views
 from ur_py.checks.ranks.job import JobFinding, JobReport, judge_job
 from ur_py.checks.ranks.probe import RankView
+from ur_py.cli.destination import STANDARD_STREAM
 from ur_py.cli.options import add_json, add_probing, tracer
 from ur_py.cli.output import complain, say, say_json, table
 from ur_py.cli.topo_words import counted
@@ -30,7 +31,9 @@ _WIDEST_HOSTS = 30
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     way = parser.add_mutually_exclusive_group()
-    way.add_argument("-o", "--output", metavar="DIR/", help="write this rank's file in DIR")
+    way.add_argument(
+        "-o", "--output", metavar="DIR/", help="write this rank's file in DIR; - is stdout"
+    )
     way.add_argument("--merge", metavar="DIR", help="report on the files that -o has written")
     add_json(parser)
     add_probing(parser)
@@ -101,7 +104,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output is not None:
         if args.json:
             raise InvalidValueError("-o prints nothing: give --json to --merge")
-        write_view(args.output, timeout, trace)
+        write_view(None if args.output == STANDARD_STREAM else args.output, timeout, trace)
         return 0
     views = gather_views(timeout, trace)
     if views is None:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ur_py.checks.rank_files import RankFile, RankRecord, read_rank_files
+from ur_py.checks.rank_files import RankFile, RankRecord, rank_text, read_rank_files
 from ur_py.checks.ranks.probe import RankView, view_of_this_rank
+from ur_py.files import write_file
 from ur_py.info.cpulist import parse_cpulist
 from ur_py.info.errors import quoted, short_list
 from ur_py.placement.launchers import job_rank, launcher_of
@@ -36,13 +37,16 @@ class Merged(NamedTuple):
     warnings: list[str]
 
 
-def write_view(folder: str, timeout: float, trace: Callable[[str], None] | None) -> None:
+def write_view(folder: str | None, timeout: float, trace: Callable[[str], None] | None) -> None:
+    """Without a folder, the file's text goes to stdout."""
     place = job_rank(os.environ)
-    file = RankFile(folder, KIND, place.rank if place else None, (place and place.job) or None)
+    writer = KIND, place.rank if place else None, (place and place.job) or None
+    path = "/dev/stdout" if folder is None else RankFile(folder, *writer).path
     starter = starter_of(os.environ, launcher_of(os.environ))
     name = f"{starter.pid}-{starter.started}" if starter and starter.starts_all else ""
     view = view_of_this_rank(timeout, trace)
-    file.write(attrs.asdict(_Saved(view, place.size if place else None, name, time.time_ns())))
+    saved = _Saved(view, place.size if place else None, name, time.time_ns())
+    write_file(path, rank_text(*writer, attrs.asdict(saved)))
 
 
 def _trait(data: object) -> tuple[str, str, Any]:
