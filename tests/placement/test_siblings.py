@@ -1,5 +1,6 @@
 """Ranks that tell each other their affinities must all get the same answer."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -32,3 +33,13 @@ def test_a_link_in_place_of_the_file_is_not_followed(tmp_path):
     with pytest.raises(OSError):
         siblings.exchange(str(tmp_path / "ranks"), 0, 1, frozenset([0]))
     assert not (tmp_path / "other").exists()
+
+
+def test_only_the_old_file_of_a_launcher_that_has_ended_is_removed(tmp_path):
+    ended = 2**22 + 1  # above the kernel's largest pid
+    kept = [f"ur_py-ranks-{ended}-5-new", f"ur_py-ranks-{os.getpid()}-5-", "other"]
+    for name in (*kept, f"ur_py-ranks-{ended}-5-"):
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, None if name.endswith("new") else (0, 0))
+    siblings.remove_abandoned(str(tmp_path))
+    assert sorted(os.listdir(tmp_path)) == sorted(kept)

@@ -26,6 +26,8 @@ Cpus = frozenset[int]
 
 FOLDER = "/dev/shm"
 WAIT_SECONDS = 10.0  # ranks start together, so only one that never runs `exec` takes this long
+_PREFIX = "ur_py-ranks-"
+_STALE_SECONDS = 600  # a launcher in another container looks dead from here
 _GIVEN_UP, _DONE = "given up", "done"
 
 
@@ -112,6 +114,18 @@ def exchange(path: str, rank: int, ranks: int, affinity: Cpus) -> tuple[Cpus, ..
     return found if all(found) else None
 
 
+def remove_abandoned(folder: str) -> None:
+    """A file stays for late ranks, and so for ever if one never comes or is killed."""
+    for name in os.listdir(folder):
+        if name.startswith(_PREFIX):
+            path, pid = os.path.join(folder, name), name.removeprefix(_PREFIX).partition("-")[0]
+            with suppress(OSError):
+                found = os.lstat(path)
+                is_old = time.time() - found.st_mtime > _STALE_SECONDS
+                if is_old and found.st_uid == os.geteuid() and not os.path.exists(f"/proc/{pid}"):
+                    os.unlink(path)
+
+
 def _all_will_come(env: Env, launcher: Launcher) -> bool:
     """Flux's count may be too high, and so is Slurm's in a batch script or an interactive shell."""
     if launcher.name == FLUX:
@@ -136,8 +150,10 @@ def ask_around(
     allocation = starter.affinity if may_bind else affinity
     if launcher and starter.starts_all and ranks > 1 and _all_will_come(env, launcher):
         job = "".join(filter(str.isalnum, "".join(text_of(env, name) for name in launcher.job)))
-        path = f"{FOLDER}/ur_py-ranks-{starter.pid}-{starter.started}-{job[-64:]}"
+        path = f"{FOLDER}/{_PREFIX}{starter.pid}-{starter.started}-{job[-64:]}"
         with suppress(OSError, InvalidValueError):
+            if rank == 0:
+                remove_abandoned(FOLDER)
             if found := exchange(path, rank, ranks, affinity):
                 return found, allocation.union(*found), False
         return None, allocation, True
