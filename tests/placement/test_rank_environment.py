@@ -114,6 +114,34 @@ def test_ranks_that_keep_their_gpus_still_take_turns_among_equal_cards():
         assert done.stdout == f"mlx5_{rank}:1\n"
 
 
+@pytest.mark.parametrize(
+    ("machine", "variables"),
+    [
+        (TWO_SOCKETS, {"CUDA_VISIBLE_DEVICES": "{cuda}"}),
+        ("frontier", {"ROCR_VISIBLE_DEVICES": "{hsa}"}),
+        ("frontier", {"HIP_VISIBLE_DEVICES": "{local_rank}"}),
+    ],
+)
+def test_a_mask_that_would_hide_the_ranks_gpu_is_refused(enter, machine, variables):
+    enter(machine)
+    with pytest.raises(InvalidValueError, match=r"would hide .* of rank 1"):
+        plan_ranks(2, variables=variables)
+
+
+def test_a_mask_that_shows_the_ranks_gpu_is_set(enter):
+    enter("frontier")
+    row = plan_ranks(2, variables={"HIP_VISIBLE_DEVICES": "{hip}"})[1]
+    assert row.env.set["HIP_VISIBLE_DEVICES"] == "0"
+
+
+def test_idle_cores_that_ranks_add_are_runs_of_neighbours(enter):
+    enter("frontier")
+    with pytest.warns(UserWarning, match="may run far"):
+        first, second = plan_ranks(5, cores_per_rank=12, smt=False)[:2]
+    assert format_cpulist(first.cpus) == "28-29,44-45,48-55"
+    assert format_cpulist(second.cpus) == "30-31,46-47,56-63"
+
+
 def test_a_templates_text_stays_text(tmp_path):
     text = f"$(touch {tmp_path}/ran); `id` $HOME %s = \\n"
     done = on(ONE_NODE, *ALONE, "--set", f"A={text}{{local_rank}}", "--", "printenv", "A")

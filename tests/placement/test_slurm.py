@@ -96,6 +96,19 @@ def test_split_gives_each_gpu_of_an_exclusive_job_eight_cores(slurm):
     assert_each_has_its_gpus_l3_region(tasks(done))
 
 
+def test_a_rank_that_gets_fewer_cpus_than_slurm_was_asked_for_says_how_to_get_them(slurm):
+    step = f"{NODE} -n2 -c64 --gpu-bind=map_gpu:7,0 --cpu-bind=none {EXEC}"
+    done = slurm(f"{step} -- where; {step} --cores-per-rank 32 -- where")
+    assert sorted(len(task["cpus"]) for task in tasks(done)) == [16, 16, 64, 64]
+    assert done.stderr.count("not the 64 of Slurm's -c: --cores-per-rank 32 ") == 2
+
+
+def test_split_warns_where_slurm_does_not_name_all_the_jobs_cpus(slurm):
+    done = slurm(f"{NODE} -n2 --hint=nomultithread {EXEC} --cores split -- where")
+    assert [len(task["cpus"]) for task in tasks(done)] == [1, 1]
+    assert done.stderr.count("the job has 64 CPUs here, but Slurm names only") == 2
+
+
 @pytest.mark.parametrize("options", ["--gpus-per-task=1", "--gpus=4"])
 def test_one_list_in_all_three_masks_means_what_slurm_meant(slurm, options):
     script = f"srun -n4 {options} on-node sh -c 'echo $SLURM_STEP_GPUS; urinfo exec -- where'"

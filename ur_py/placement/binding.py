@@ -3,7 +3,7 @@
 The decision is a pure function of the node, the launch and the options. It reads nothing itself.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
 import attrs
@@ -84,6 +84,7 @@ class Binding:
                 cpus = all_cpus(self._node.topology)
                 return everyone, cpus, "split, from all the CPUs of the sysroot"
             if allocation:
+                self._warn_of_unnamed_cpus(allocation)
                 name = "job's cpuset" if allocation == cpuset else "job's allocation"
                 return everyone, allocation, f"split, from the {name}, {format_cpulist(allocation)}"
         self._follows_launcher = True
@@ -106,6 +107,19 @@ class Binding:
             )
         why = f"kept, as the affinity is narrower than the cpuset, {format_cpulist(cpuset)}"
         return (), affinity, why if affinity < cpuset else "kept, as the launcher has set them"
+
+    def _with_their_cores(self, cpus: Iterable[int]) -> set[int]:
+        own = set(cpus)
+        return own.union(*(core for core in self._node.topology.cores if not own.isdisjoint(core)))
+
+    def _warn_of_unnamed_cpus(self, allocation: Set[int]) -> None:
+        """Under --hint=nomultithread, Slurm counts a whole node as it does half of one."""
+        count, cpuset = self._launch.job_cpus or 0, self._launch.cpuset
+        if allocation < cpuset and count > len(self._with_their_cores(allocation)):
+            self._cautions.append(
+                f"the job has {count} CPUs here, but Slurm names only those of its tasks, "
+                f"{format_cpulist(allocation)}: give each task more with srun's -c, or give --cpus"
+            )
 
     @property
     def _advice(self) -> str:
@@ -214,8 +228,7 @@ class Binding:
 
     def _warn_of_shared_cores(self, cpus: CpuSet) -> None:
         """With the ranks that keep what the launcher gave them."""
-        own, topology = set(cpus), self._node.topology
-        own.update(*(core for core in topology.cores if not own.isdisjoint(core)))
+        own = self._with_their_cores(cpus)
         others = [
             rank
             for rank, theirs in enumerate(self._launch.affinities or ())
@@ -225,6 +238,18 @@ class Binding:
             self._cautions.append(
                 f"rank {self._rank}, on CPUs {format_cpulist(cpus)}, shares cores with "
                 f"rank{'s' * (len(others) > 1)} {format_cpulist(others)}{self._advice}"
+            )
+
+    def _warn_of_fewer_cpus(self, cpus: CpuSet) -> None:
+        """A program that starts a thread for each CPU of -c would crowd them."""
+        asked, cores, ranks = self._launch.task_cpus or 0, self._cores, len(self._group)
+        if self._node.request.cores_per_rank or not ranks:
+            return
+        if len(cpus) < asked <= len(cores.cpus) // ranks and ranks <= len(cores.all):
+            self._cautions.append(
+                f"rank {self._rank} gets {len(cpus)} CPUs, and not the {asked} of Slurm's -c: "
+                f"--cores-per-rank {max(asked * len(cores.all) // len(cores.cpus), 1)} also uses "
+                "cores far from its GPU"
             )
 
     def _warn_of_local_rank(self, own: Share) -> None:
@@ -258,6 +283,7 @@ class Binding:
         cpus = self._cpus(own, shares)
         if self._follows_launcher and node.binds_cores:
             self._warn_of_shared_cores(cpus)
+        self._warn_of_fewer_cpus(cpus)
         self._warn_of_local_rank(share)
         row = node.row(rank, share, cpus, env, self._cautions, self._advice)
         if not (self._options.dry_run or request.templates):

@@ -41,6 +41,15 @@ def _idle_by_distance(cores: Cores, idle: Sequence[Unit], own: Sequence[Unit]) -
     return sorted(idle, key=drawbacks)[::-1]
 
 
+def _as_runs(cores: Cores, shares: Sequence[Sequence[Unit]]) -> list[list[Unit]]:
+    """Trade like cores of an L3 region, so that ranks that took turns get runs of neighbours."""
+    pools: dict[tuple[tuple[int, int], int], list[Unit]] = {}
+    taken = {unit for share in shares for unit in share}
+    for unit in filter(taken.__contains__, reversed(cores.all)):
+        pools.setdefault((cores.region(unit), cores.kind(unit)), []).append(unit)
+    return [[pools[cores.region(unit), cores.kind(unit)].pop() for unit in own] for own in shares]
+
+
 def exactly(
     cores: Cores, shares: Sequence[Sequence[Unit]], near: Sequence[Near], count: int
 ) -> list[list[Unit]]:
@@ -48,6 +57,7 @@ def exactly(
     found = [best_of(cores, *pair, count) for pair in zip(shares, near, strict=True)]
     used = {unit for share in found for unit in share}
     idle = [unit for unit in cores.all if unit not in used]
+    kept = list(map(len, found))
     short = [(own, _idle_by_distance(cores, idle, own)) for own in found if len(own) < count]
     while short:
         for own, choices in short:
@@ -56,4 +66,5 @@ def exactly(
             own.append(unit)
             used.add(unit)
         short = [(own, choices) for own, choices in short if len(own) < count]
-    return found
+    added = _as_runs(cores, [own[at:] for own, at in zip(found, kept, strict=True)])
+    return [own[:at] + more for own, at, more in zip(found, kept, added, strict=True)]

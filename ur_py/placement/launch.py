@@ -46,6 +46,10 @@ class Launch(NamedTuple):
     is_unsure: bool = False
     # What `mended_masks` has changed.
     mended: Visibility = Visibility({}, ())
+    # How many CPUs the job has on this node, if the launcher says so.
+    job_cpus: int | None = None
+    # How many the user asked the launcher to give each rank.
+    task_cpus: int | None = None
 
 
 def mended_masks(env: Env, machine: Machine) -> Visibility:
@@ -145,4 +149,6 @@ def read_launch(
         allocation and allocation & cpuset,
         is_unsure,
         mended_masks(env, machine),
+        job_cpus,
+        number_of(env, "SLURM_CPUS_PER_TASK") if name == SLURM else None,
     )

@@ -11,6 +11,7 @@ from ur_py.info.cpulist import format_cpulist
 from ur_py.info.errors import quoted, unknown_name
 from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.gpus import KernelGpu
+from ur_py.masks.rule import doubt_of, predict_vendor
 
 if TYPE_CHECKING:
     from ur_py.kernel.wiring import PciDevice
@@ -60,7 +61,9 @@ class Templates:
         return name in self._variables
 
     def filled(self, fields: "RankFields") -> dict[str, str]:
-        return {name: _fill(name, text, fields.text) for name, text in self._variables.items()}
+        values = {name: _fill(name, text, fields.text) for name, text in self._variables.items()}
+        fields.require_own_gpus(values)
+        return values
 
 
 class RankFields:
@@ -86,6 +89,26 @@ class RankFields:
     def _indices(self) -> list[Mapping[str, int]]:
         env = self._row.env.apply(self._inventory.env)
         return [self._inventory.indices_under(gpu, env) for gpu in self._gpus]
+
+    def require_own_gpus(self, values: Mapping[str, str]) -> None:
+        """Refuse a mask that hides the rank's GPU. `{cuda}` as a mask puts every rank on GPU 0."""
+        if not self._gpus:
+            return
+        vendor = registry.VENDORS[self._gpus[0].vendor_id]
+        masks = [f"{name}={values[name]}" for name in vendor.mask_variables if name in values]
+        if not masks:
+            return
+        env = self._row.env.apply(self._inventory.env)
+        before, after = (
+            predict_vendor(self._inventory.machine, vendor, each)[vendor.runtime]
+            for each in (env, {**env, **values})
+        )
+        lost = [gpu.id for gpu in self._gpus if gpu.id in before.gpus and gpu.id not in after.gpus]
+        if lost and not doubt_of(after):
+            raise InvalidValueError(
+                f"setting {quoted(' '.join(masks))} would hide {lost[0]}, the GPU of rank "
+                f"{self._row.rank}: its mask is set already; for numbers, pass --mask-style index"
+            )
 
     def _values(self, field: str) -> tuple[Sequence[object], str]:
         """A value for each GPU or card, and what it means if there is none or one is None."""
