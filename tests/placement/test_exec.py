@@ -314,7 +314,9 @@ def test_a_rank_imports_no_driver_probe_or_report():
     loaded = {line.split("'")[1] for line in done.stderr.splitlines() if line[:8] == "import '"}
     assert {"ur_py.placement.binding", "ur_adapters._amd.masks"} <= loaded
     unwanted = {"json", "ctypes", "subprocess", "hip", "ur_py.snapshot", "ur_py.kernel.wiring"}
-    assert not loaded & unwanted
+    # On Python 3.10, attrs itself imports subprocess.
+    with_attrs = run([sys.executable, "-c", "import attrs, sys; print(*sys.modules)"]).stdout
+    assert not loaded & unwanted - set(with_attrs.split())
     assert len([name for name in loaded if name.startswith("ur_")]) <= 40
 
 
