@@ -1,4 +1,4 @@
-"""Every command still prints what release 0.1.0 printed. record.py says how to correct one."""
+"""Every command prints what is recorded. record.py says how to correct or extend a record."""
 
 import pytest
 
