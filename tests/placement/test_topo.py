@@ -23,9 +23,10 @@ from tests.standins import nvml
 from tests.support.oracles import PROJECT, need_capture, need_program
 from tests.support.run import run, urinfo
 from ur_py import plan_ranks
+from ur_py.kernel.links import read_links
 from ur_py.kernel.sysroot import Sysroot
 from ur_py.kernel.topology import read_topology
-from ur_py.kernel.wiring import read_links, read_pci
+from ur_py.kernel.wiring import read_pci
 
 SVG = "{http://www.w3.org/2000/svg}"
 

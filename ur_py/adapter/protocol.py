@@ -10,7 +10,7 @@ from ur_py.info.sources import documented
 
 if TYPE_CHECKING:
     from ur_py.kernel.health import Indicator
-    from ur_py.kernel.wiring import CardLink
+    from ur_py.kernel.links import CardLink
 
 API_VERSION = 1
 

@@ -38,7 +38,7 @@ from ur_py.info.errors import kind_of, quoted, unknown_name, with_kind
 from ur_py.info.keys import Key, spec_of
 
 if TYPE_CHECKING:
-    from ur_py.kernel.wiring import CardLink
+    from ur_py.kernel.links import CardLink
 
 CORE = "ur_py"  # the source of what follows from the listing itself
 CORE_KEYS = (DeviceInfo.PLATFORM, DeviceInfo.PARENT_DEVICE)

@@ -3,8 +3,7 @@
 import os
 import re
 import warnings
-
-import attrs
+from typing import NamedTuple
 
 from ur_py import registry
 from ur_py.device.objects import Adapter, Device, family, own_value, path_of, roots
@@ -17,8 +16,7 @@ MAX_LENGTH = 1 << 16
 _TYPES = {"cpu": DeviceType.CPU, "gpu": DeviceType.GPU, "fpga": DeviceType.FPGA}
 
 
-@attrs.frozen(eq=False)
-class Filter:
+class Filter(NamedTuple):
     """One filter of one term. Each step of `path` is `*`, a number or (the first) a type."""
 
     discards: bool

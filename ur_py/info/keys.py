@@ -1,9 +1,7 @@
 """What the spec says of each key."""
 
 from functools import lru_cache
-from typing import TypeAlias
-
-import attrs
+from typing import NamedTuple, TypeAlias
 
 from ur_py.info._generated_enums import AdapterInfo, DeviceInfo, PlatformInfo
 from ur_py.info._generated_table import KEY_TABLE
@@ -13,8 +11,7 @@ from ur_py.info.values import PADDING
 Key: TypeAlias = DeviceInfo | PlatformInfo | AdapterInfo
 
 
-@attrs.frozen(eq=False)
-class KeySpec:
+class KeySpec(NamedTuple):
     """One row of the spec. docs/keys.md explains the traits."""
 
     type: str

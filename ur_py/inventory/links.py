@@ -26,9 +26,9 @@ from ur_py.info import (
 from ur_py.inventory.gpu import Gpu
 from ur_py.inventory.meters import meter_class, require_gpu
 from ur_py.inventory.status import find_meters
+from ur_py.kernel.links import CardLink
 from ur_py.kernel.machine import Machine
 from ur_py.kernel.sysroot import Sysroot
-from ur_py.kernel.wiring import CardLink
 
 if TYPE_CHECKING:
     from ur_py.inventory.inventory import Inventory

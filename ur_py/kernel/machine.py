@@ -13,8 +13,9 @@ from ur_py.kernel.sysroot import NEEDS_LINUX, Sysroot, raise_if_exhausted
 
 if TYPE_CHECKING:
     from ur_py.kernel.health import CardHealth
+    from ur_py.kernel.links import CardLink
     from ur_py.kernel.topology import Topology
-    from ur_py.kernel.wiring import CardLink, PciDevice
+    from ur_py.kernel.wiring import PciDevice
 
 # The parts that are read, probed and saved separately, by their names in a snapshot.
 Section = Literal["gpus", "gateways", "topology", "pci", "links", "health"]
@@ -24,7 +25,7 @@ READERS: dict[Section, str] = {
     "gateways": "ur_py.kernel.gpus:read_indirect_nodes",
     "topology": "ur_py.kernel.topology:read_topology",
     "pci": "ur_py.kernel.wiring:read_pci",
-    "links": "ur_py.kernel.wiring:read_links",
+    "links": "ur_py.kernel.links:read_links",
     "health": registry.HEALTH_READER,
 }
 # What a prediction reads.

@@ -1,4 +1,4 @@
-"""The PCI tree above GPUs and network cards, and the GPU links that the kernel knows.
+"""The PCI tree above GPUs and network cards.
 
 Snapshots store these records field by field.
 """
@@ -9,7 +9,6 @@ from typing import Literal
 
 import attrs
 
-from ur_py import registry
 from ur_py.info import PciAddress
 from ur_py.kernel.gpus import find_gpus
 from ur_py.kernel.pci import PciFunction, parse_address
@@ -52,17 +51,6 @@ class PciDevice:
     @property
     def name(self) -> str:
         return (*self.rdma_devices, *self.interfaces, str(self.address))[0]
-
-
-@attrs.frozen
-class CardLink:
-    """The direct links between two cards, or from one card to switches."""
-
-    kind: Literal["xgmi", "nvlink", "xelink"]
-    one: PciAddress
-    other: PciAddress | None
-    count: int | None = None
-    megabytes_per_second: int | None = None
 
 
 def _place(function: PciFunction) -> tuple[str | None, tuple[PciAddress, ...]]:
@@ -153,11 +141,3 @@ def read_pci(sysroot: Sysroot) -> tuple[PciDevice, ...]:
     cards = {gpu.address: gpu.card for gpu in find_gpus(sysroot)}
     gpus = [PciDevice(at, "gpu", card.numa_node(), *_place(card)) for at, card in cards.items()]
     return tuple(sorted(gpus + _network_cards(sysroot), key=lambda device: device.address))
-
-
-def read_links(sysroot: Sysroot) -> tuple[CardLink, ...]:
-    links = []
-    for vendor in registry.VENDORS.values():
-        if vendor.link_reader and vendor.kernel_folder and sysroot.exists(vendor.kernel_folder):
-            links += registry.resolve(vendor.link_reader)(sysroot)
-    return tuple(links)

@@ -13,9 +13,10 @@ from ur_py.inventory.entries import Entry
 from ur_py.inventory.inventory import Inventory
 from ur_py.inventory.links import card_links, link_matrix
 from ur_py.inventory.observed import all_entries
+from ur_py.kernel.links import CardLink
 from ur_py.kernel.machine import READERS, Machine
 from ur_py.kernel.topology import Topology
-from ur_py.kernel.wiring import CardLink, PciDevice
+from ur_py.kernel.wiring import PciDevice
 from ur_py.placement.network import best_cards, nearest_cards
 
 Record = dict[str, Any]

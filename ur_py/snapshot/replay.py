@@ -26,7 +26,7 @@ from ur_py.snapshot.codec import decode
 
 if TYPE_CHECKING:
     from ur_py.kernel.health import Indicator
-    from ur_py.kernel.wiring import CardLink
+    from ur_py.kernel.links import CardLink
 
 Record = dict[str, Any]
 _START_ERRORS = {"absent": AbsentError, "failed": AdapterError, "timed_out": TimedOutError}
@@ -54,7 +54,7 @@ def _recall(key: Key, record: Record) -> Sourced:
 
 def _links_in_native(record: Record) -> "list[CardLink]":
     """A snapshot that is older than the field "links" has NVLinks among NVML's attributes."""
-    from ur_py.kernel.wiring import CardLink
+    from ur_py.kernel.links import CardLink
 
     native, address = record.get("native", {}), record["info"].get("PCI_ADDRESS")
     peers, to_switches = native.get("nvlink_peers", ()), native.get("nvlink_switch_links", 0)

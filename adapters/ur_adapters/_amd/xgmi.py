@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ur_adapters._amd import kfd
 from ur_py.info import PciAddress
+from ur_py.kernel.links import CardLink
 from ur_py.kernel.sysroot import Sysroot
-from ur_py.kernel.wiring import CardLink
 
 XGMI_TYPE = 11  # CRAT_IOLINK_TYPE_XGMI, in the kernel's kfd_crat.h
 # KFD lists every GPU of a hive. In kfd_crat.c a hop weighs 15, and between partitioned cards

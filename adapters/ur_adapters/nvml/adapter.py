@@ -13,7 +13,7 @@ from ur_py.info.errors import with_kind
 
 if TYPE_CHECKING:
     from ur_py.kernel.health import Indicator
-    from ur_py.kernel.wiring import CardLink
+    from ur_py.kernel.links import CardLink
 
 
 class NvmlAdapter(BaseAdapter[Gpu]):

@@ -8,9 +8,9 @@ from ur_adapters.nvml.driver import INVALID_ARGUMENT, CallError, Gpu
 from ur_adapters.nvml.sensors import Subject, field
 from ur_adapters.nvml.table import address_of
 from ur_py.info import PciAddress, UnsupportedInfoError, UrError
+from ur_py.kernel.links import CardLink
 from ur_py.kernel.pci import PciFunction
 from ur_py.kernel.sysroot import Sysroot
-from ur_py.kernel.wiring import CardLink
 
 NVLINK_DEVICE_TYPE_SWITCH, NVLINK_DEVICE_TYPE_UNKNOWN = 2, 0xFF
 BRIDGE_CLASS = 0x06

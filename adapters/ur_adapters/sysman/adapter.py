@@ -14,7 +14,7 @@ from ur_py.info import UrError
 
 if TYPE_CHECKING:
     from ur_py.kernel.health import Indicator
-    from ur_py.kernel.wiring import CardLink
+    from ur_py.kernel.links import CardLink
 
 
 class SysmanAdapter(BaseAdapter[Device]):

@@ -9,7 +9,7 @@ from ur_adapters._intel.ze_types import Struct
 from ur_adapters.sysman import structs as zes
 from ur_adapters.sysman.calls import Device, Sort, pci
 from ur_py.info import PciAddress, UnsupportedInfoError, UrError
-from ur_py.kernel.wiring import CardLink
+from ur_py.kernel.links import CardLink
 
 PORTS: Sort = ("zesDeviceEnumFabricPorts", "zesFabricPortGetProperties", zes.PortProperties)
 CARRIES_DATA = (zes.ZES_FABRIC_PORT_STATUS_HEALTHY, zes.ZES_FABRIC_PORT_STATUS_DEGRADED)

@@ -22,8 +22,8 @@ from ur_py.info.errors import short_list
 from ur_py.info.keys import spec_of
 from ur_py.inventory.inventory import Inventory
 from ur_py.kernel.gpus import KernelGpu
+from ur_py.kernel.links import CardLink
 from ur_py.kernel.machine import Machine, Section
-from ur_py.kernel.wiring import CardLink
 from ur_py.snapshot.repeats import once
 from ur_py.snapshot.replay import Record
 from ur_py.snapshot.shape import restore_machine
