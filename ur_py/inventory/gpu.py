@@ -1,5 +1,6 @@
 """The record of a GPU itself, apart from any one API."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ import attrs
 from ur_py.info import PciAddress, UrError, Uuid
 
 if TYPE_CHECKING:  # listing GPUs needs none of these
+    from ur_py.device.origin import Origin
     from ur_py.inventory.links import GpuLink
     from ur_py.inventory.processes import GpuProcess
     from ur_py.inventory.status import GpuStatus
@@ -138,3 +140,14 @@ def _list_processes() -> "Callable[[list[Gpu]], list[list[GpuProcess] | UrError]
 def host_of(gpu: Gpu) -> str:
     """The name of the host that it was listed on."""
     return gpu._host  # noqa: SLF001
+
+
+def saved_origin(origin: "Origin | None" = None) -> "Origin | None":
+    """The snapshot that answers for a `Gpu`, or None if this machine does."""
+    if origin is None:
+        if not os.environ.get("UR_PY_SNAPSHOT"):
+            return None
+        from ur_py.device.origin import default_origin
+
+        origin = default_origin()
+    return None if origin.is_live else origin

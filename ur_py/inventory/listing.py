@@ -1,16 +1,15 @@
 """`get_gpus`, and the list of all of a machine's GPUs."""
 
-import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ur_py import registry
 from ur_py.info import AdapterError, AdapterWarning, InvalidValueError
 from ur_py.info.errors import quoted
 from ur_py.info.values import PADDING
 from ur_py.inventory.describer import Describer
-from ur_py.inventory.gpu import Gpu
+from ur_py.inventory.gpu import Gpu, saved_origin
 from ur_py.inventory.inventory import (
     Found,
     Inventory,
@@ -21,9 +20,6 @@ from ur_py.inventory.inventory import (
 from ur_py.inventory.records import NO_ADDRESS
 from ur_py.masks.rule import checked_environment
 from ur_py.registry import Vendor
-
-if TYPE_CHECKING:
-    from ur_py.device.origin import Origin
 
 
 class MachineGpus(NamedTuple):
@@ -105,15 +101,6 @@ def list_gpus(inventory: Inventory, vendors: Sequence[Vendor], include_hidden: b
         describer.complete()
     gpus = [gpu for describer in describers for gpu in describer.visible()]
     return gpus + [gpu for describer in describers if include_hidden for gpu in describer.hidden()]
-
-
-def saved_origin() -> "Origin | None":
-    """The snapshot of `UR_PY_SNAPSHOT`. Without one, nothing of the adapters need be imported."""
-    if not os.environ.get("UR_PY_SNAPSHOT"):
-        return None
-    from ur_py.device.origin import default_origin
-
-    return default_origin()
 
 
 def get_gpus(

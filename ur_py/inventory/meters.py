@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from ur_py import registry
 from ur_py.adapter.meter import Batch, Meter, require_awake
@@ -19,22 +18,8 @@ from ur_py.info.errors import quoted
 from ur_py.inventory.gpu import Gpu, host_of
 from ur_py.kernel.pci import PciFunction
 
-if TYPE_CHECKING:
-    from ur_py.device.origin import Origin
-
 # A forked child has another pid, and so finds each GPU anew.
 _kept: dict[tuple[object, ...], Meter] = {}
-
-
-def saved_origin(origin: "Origin | None") -> "Origin | None":
-    """The snapshot that answers, or None if this machine does."""
-    if origin is None:
-        if not os.environ.get("UR_PY_SNAPSHOT"):
-            return None
-        from ur_py.device.origin import default_origin
-
-        origin = default_origin()
-    return None if origin.is_live else origin
 
 
 def require_gpu(gpu: object) -> Gpu:

@@ -7,8 +7,8 @@ import attrs
 
 from ur_py.adapter.meter import Batch
 from ur_py.info import UnsupportedInfoError, UrError
-from ur_py.inventory.gpu import Gpu
-from ur_py.inventory.meters import meter_of, saved_origin
+from ur_py.inventory.gpu import Gpu, saved_origin
+from ur_py.inventory.meters import meter_of
 from ur_py.kernel.processes import Details
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from ur_py.info import (
     UrError,
 )
 from ur_py.info.errors import kind_of
-from ur_py.inventory.gpu import Gpu
-from ur_py.inventory.meters import meter_of, saved_origin
+from ur_py.inventory.gpu import Gpu, saved_origin
+from ur_py.inventory.meters import meter_of
 
 if TYPE_CHECKING:
     from ur_py.device.origin import Origin

@@ -11,8 +11,9 @@ import attrs
 from ur_py.adapter.meter import Meter
 from ur_py.info import DeviceInfo, DeviceNotFoundError, InvalidValueError, UrError
 from ur_py.info.arguments import check_interval
-from ur_py.inventory.gpu import Gpu
-from ur_py.inventory.meters import require_gpu, saved_origin
+from ur_py.inventory.gpu import Gpu, saved_origin
+from ur_py.inventory.listing import get_gpus
+from ur_py.inventory.meters import require_gpu
 from ur_py.inventory.status import Reading, find_meters, read_meters
 from ur_py.monitor.tallies import Energy, Mean
 
@@ -236,11 +237,9 @@ def measure_gpus(
         (41250.7, [68719476736])
     """
     interval = min(check_interval(interval), LONGEST_INTERVAL)
-    if saved_origin(None):
+    if saved_origin():
         raise InvalidValueError("a measurement needs live GPUs: unset UR_PY_SNAPSHOT")
     if gpus is None:
-        from ur_py.inventory.listing import get_gpus
-
         gpus = get_gpus()
     given = [gpus] if isinstance(gpus, str) or not isinstance(gpus, Iterable) else gpus
     return _measuring(list(dict.fromkeys(map(require_gpu, given))), interval)
