@@ -1,4 +1,7 @@
-from tests.monitor.hosts import amd_partitions, nvidia_server
+from uuid import UUID
+
+from tests.monitor.hosts import NVIDIA, address_of, amd_partitions, nvidia_server, three_vendors
+from tests.support.hosts import uuid_of
 from tests.support.run import ask
 
 SAMPLER = """
@@ -25,6 +28,48 @@ show([before, after])
 """
     before, after = ask(SAMPLER + script, amd_partitions(tmp_path / "node", 2))
     assert after == [*before, "0000:05:00.0/2"]
+
+
+def test_the_children_live_on_while_no_gpu_changes(tmp_path):
+    script = """
+from tests.monitor.running import children_of
+reader._RECHECK_SECONDS = 0
+with Sampler(60, Wanted()) as sampler:
+    show([(len(ids(sampler.sample(60))), children_of(os.getpid())) for _ in range(4)])
+"""
+    first, *later = ask(SAMPLER + script, three_vendors(tmp_path))
+    assert (first[0], len(first[1])) == (4, 3)
+    assert later == [first] * 3
+
+
+def test_the_file_that_wakes_nvidias_gpu_is_read_only_while_it_is_awake(tmp_path):
+    """The module's nv_procfs_read_gpu_info takes a reference on the card's power."""
+    asleep = {"kernel": {"files": {"power/runtime_status": "suspended"}}}
+    env = nvidia_server(tmp_path, asleep, {})
+    [state] = tmp_path.glob(f"**/bus/pci/devices/{NVIDIA}/power/runtime_status")
+    script = f"""
+import pathlib, sys
+state, reads = pathlib.Path({str(state)!r}), pathlib.Path({str(tmp_path / "reads")!r})
+def watch(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("{NVIDIA}/information"):
+        reads.touch()
+sys.addaudithook(watch)
+reader._RECHECK_SECONDS = 0
+def in_state(sampler, text):
+    state.write_text(text)
+    reads.unlink(missing_ok=True)
+    last = [sampler.sample(60) for _ in range(3)][-1].gpus
+    return reads.exists(), [(g.gpu.id, g.is_asleep, g.gpu.vendor_uuid, g.gpu.index) for g in last]
+with Sampler(60, Wanted()) as sampler:
+    show([in_state(sampler, text) for text in ("suspended", "active", "suspended")])
+"""
+    first, second = (f"GPU-{UUID(bytes=uuid_of(number))}" for number in range(2))
+    other = [address_of(1), False, second, 1]
+    assert ask(SAMPLER + script, env) == [
+        [False, [[NVIDIA, True, None, 0], other]],
+        [True, [[NVIDIA, False, first, 0], other]],
+        [False, [[NVIDIA, True, first, 0], other]],
+    ]
 
 
 def test_an_answer_that_came_late_is_not_taken_for_a_later_request(tmp_path):

@@ -135,6 +135,9 @@ class GpuFiles:
         self.address = address
         self.partition = partition
 
+    def leave_asleep(self) -> None:
+        """If the card is suspended, do without the facts whose files would wake it."""
+
     def device_id(self) -> int | None:
         return self.card.device_id()
 

@@ -32,7 +32,10 @@ def _read_only(vendor: registry.Vendor, section: Section) -> object:
     """Another vendor's kernel files can hang along with its driver."""
     if section != "gpus":
         return read_section(section)
-    return tuple(read_records(find_gpus(Sysroot.from_environment(), [vendor])))
+    gpus = find_gpus(Sysroot.from_environment(), [vendor])
+    for gpu in gpus:
+        gpu.leave_asleep()
+    return tuple(read_records(gpus))
 
 
 def _is_any_asleep(machine: Machine) -> bool:
@@ -106,16 +109,20 @@ def _start_while_importing(machine: Machine, vendor: registry.Vendor) -> None:
         thread.join()
 
 
+def _described(machine: Machine, asleep: set[str]) -> list[object]:
+    """The records by value, as they compare by identity. Less is read of a GPU that is asleep."""
+    return [gpu.id if gpu.id in asleep else attrs.astuple(gpu) for gpu in machine.gpus]
+
+
 class VendorReader:
     """Lists the GPUs once, and keeps the driver's handles for every later reading."""
 
     def __init__(self, vendor: registry.Vendor, wanted: Wanted) -> None:
         self._read_section = partial(_read_only, vendor)
         self._wanted = wanted
-        machine = Machine(self._read_section)
+        self._machine = machine = Machine(self._read_section)
         _start_while_importing(machine, vendor)
         self.listing = _list(Inventory(machine, registry.mask_environment()), vendor)
-        self._in_kernel = machine.gpus
         self._checked_at = time.monotonic()
         self._listed_asleep: set[str] | None = None  # their sizes and indices may be unknown
 
@@ -132,7 +139,7 @@ class VendorReader:
         is_outdated = (
             any(each.problem for each in samples)
             or not self._listed_asleep <= asleep
-            or Machine(self._read_section).gpus != self._in_kernel
+            or _described(Machine(self._read_section), asleep) != _described(self._machine, asleep)
         )
         return VendorSample(samples, is_outdated)
 

@@ -36,6 +36,10 @@ class NvidiaCard(GpuFiles):
     }
     # All the machine's cards, itself included.
     siblings: "_Cards"
+    is_left_asleep = False
+
+    def leave_asleep(self) -> None:
+        self.is_left_asleep = self.card.is_asleep()
 
     @property
     def _folder(self) -> str:
@@ -43,7 +47,9 @@ class NvidiaCard(GpuFiles):
 
     @cached_property
     def _information(self) -> dict[str, str]:
-        """Read once, as each read is a call into the driver."""
+        """Read once, as each read is a call into the driver. It also wakes a suspended card."""
+        if self.is_left_asleep:
+            return {}
         try:
             lines = whole_lines(self.sysroot, f"{self._folder}/information").splitlines()
         except OSError:
@@ -94,6 +100,7 @@ class NvidiaCard(GpuFiles):
             "minor": minor,
             "mig_slices": None if minor is None else self._mig_slices(minor),
             "mig_unknown": None if self.sysroot.exists(f"{PROC}/capabilities") else 1,
+            "left_asleep": 1 if self.is_left_asleep else None,
             "excluded": 1 if self._is_excluded() else None,
             "module_version": module_version(self.sysroot),
             "integrated": 1 if self.device_id() in _INTEGRATED else None,
@@ -108,7 +115,7 @@ class NvidiaCard(GpuFiles):
         if not self.sysroot.exists(self._folder):
             # NVIDIA's container toolkit shows only the folders of the GPUs that it grants.
             return "hidden", f"{self._folder} does not exist: pass this GPU into the container"
-        if self._minor() is None:
+        if self._minor() is None and not self.is_left_asleep:
             return "hidden", f"{self._folder}/information does not name its device node"
         return super().own_refusal() or node_refusal(self.sysroot, CONTROL_NODE)
 
@@ -130,7 +137,9 @@ class _Cards:
         nodes -= {node for card in self.all for node in card.device_nodes()}
         if not nodes or node_refusal(self._sysroot, CONTROL_NODE):
             return 0
-        return sum(not node_refusal(self._sysroot, node) for node in nodes)
+        # A card that is left asleep does not say which of the nodes is its own.
+        asleep = sum(card.is_left_asleep for card in self.all)
+        return max(sum(not node_refusal(self._sysroot, node) for node in nodes) - asleep, 0)
 
 
 def find_gpus(sysroot: Sysroot, candidates: Sequence[PciFunction]) -> list[GpuFiles]:

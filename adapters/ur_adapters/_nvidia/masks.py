@@ -124,7 +124,7 @@ def _among_undescribed(
 def _never_started(cards: Sequence[KernelGpu]) -> str:
     """A card gets its UUID when it first starts. One that fails to start is not counted."""
     for card in cards:
-        if card.uuid is None and card.access == "open":
+        if card.uuid is None and card.access == "open" and "left_asleep" not in card.facts:
             return f"{card.id} has no UUID in procfs yet, and may have failed to start"
     return ""
 
