@@ -73,7 +73,8 @@ def _writer(args: argparse.Namespace, words: list[str]) -> Callable[[str], None]
     # The command may read or write any file that it names, such as the script of `python x.py`.
     program, *arguments = words
     named = [*arguments, *(word.partition("=")[2] for word in arguments)]
-    named += [program] if os.sep in program else []
+    # A program that cannot start gets no report, and status 126.
+    named += [program] if os.sep in program and os.access(program, os.X_OK) else []
     destination = Destination(args.output, args, STANDARD_STREAM, *named)
     if destination.is_stdout:
         os.write(1, b"")  # which fails if it is closed
