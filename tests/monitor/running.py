@@ -12,6 +12,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.process.wrappers import DEFAULT_SIGNALS
 from tests.support.oracles import need_module
 from tests.support.run import child_environment
 
@@ -108,8 +109,9 @@ def in_terminal(command, env=None, *, prefix=(), columns=80, rows=24):
     terminal.modes_before = termios.tcgetattr(terminal.slave)
     env = {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "NO_COLOR": None} | (env or {})
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.slave)
+    prefix = (*DEFAULT_SIGNALS, "setsid", "--ctty", *prefix)
     try:
-        with started(command, env, ("setsid", "--ctty", *prefix), **streams) as terminal.process:
+        with started(command, env, prefix, **streams) as terminal.process:
             yield terminal
     finally:
         os.close(terminal.master)
