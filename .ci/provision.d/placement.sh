@@ -2,3 +2,5 @@
 debian hwloc-nox openmpi-bin mpich librsvg2-bin util-linux bzip2
 # The rig starts a private Slurm. numactl and GCC's OpenMP report what a rank was given.
 debian slurmctld slurmd slurm-client munge iproute2 hostname numactl libgomp1
+# Intel MPI's launcher, which binds ranks without being asked.
+wheels intel-mpi impi_rt==2021.19.3

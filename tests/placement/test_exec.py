@@ -21,7 +21,7 @@ from tests.rig import on_amd
 from tests.standins import cuda
 from tests.support.hosts import nvidia_gpus, nvidia_host
 from tests.support.mpi import MPIS, mpirun, no_launcher
-from tests.support.oracles import need_module, need_program
+from tests.support.oracles import need_module, need_path, need_program
 from tests.support.run import run, urinfo
 from ur_py import InvalidValueError, plan_ranks
 from ur_py.info.cpulist import format_cpulist
@@ -341,6 +341,23 @@ def test_split_moves_ranks_that_the_launcher_bound_to_their_gpus(mpi):
         [["0000:03:00.0"], cpu_numbers(FIRST), [True, True]],
         [["0000:c1:00.0"], cpu_numbers(LAST), [True, True]],
     ]
+
+
+@two_cpus
+def test_under_intel_mpis_own_binding_each_rank_gets_the_gpu_near_its_cpus():
+    need_module("hip")
+    folder = need_path("intel-mpi/bin")
+    mpiexec = [folder / "mpiexec", "-launcher", "fork", "-localhost", "127.0.0.1", "-n", "2"]
+    env = no_launcher() | {"PATH": f"{folder}:{os.environ['PATH']}"}
+    first, last = cpu_numbers(FIRST)[0], cpu_numbers(LAST)[0]
+    machine = tree(CROSSED | {"numa_cpus": [str(first), str(last)]})
+    command = [sys.executable, "-m", "ur_py", "exec", "--", sys.executable, "-c", REPORT_HIP]
+    prefix = (*on_amd(machine), "taskset", "-c", f"{first},{last}")
+    done = run([*mpiexec, *command], env, prefix=prefix)
+    assert sorted(map(json.loads, done.stdout.splitlines())) == [
+        [["0000:03:00.0"], [first], [True, True]],
+        [["0000:c1:00.0"], [last], [True, True]],
+    ], done.stderr
 
 
 @two_cpus
