@@ -14,7 +14,7 @@ def _count(origin: Origin, vendor: registry.Vendor, *, has_driver: bool) -> int:
         if gpus := origin.machine().gpus_of(vendor):
             return len({gpu.address for gpu in gpus if gpu.access == "open"})
     # The kernel shows none under WSL2, where the management library does.
-    return len(roots(origin.adapters[vendor.backends[-1].name])) if has_driver else 0
+    return len(roots(origin.adapters[vendor.manager])) if has_driver else 0
 
 
 def unlisted_gpus(origin: Origin) -> Iterator[str]:

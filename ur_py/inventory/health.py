@@ -53,5 +53,5 @@ def uncorrected_errors(gpu: Gpu, origin: Origin | None = None) -> int | None:
     if vendor.kernel_health and gpu.pci_address:
         found = _from_kernel(origin, vendor.kernel_health, gpu.pci_address)
     else:
-        found = _from_library(origin, vendor.backends[-1].name, gpu)
+        found = _from_library(origin, vendor.manager, gpu)
     return next((each.value for each in found if each.check == _CHECK), None)

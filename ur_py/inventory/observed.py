@@ -1,6 +1,6 @@
 """The entries that the drivers give: one for each card or partition."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import attrs
@@ -35,7 +35,8 @@ MAP_KEYS = (
 _LIVE_KEYS = (DeviceInfo.NAME, DeviceInfo.GLOBAL_MEM_SIZE)
 
 
-def _first_value(devices: list[Device], key: DeviceInfo) -> Any:
+def first_value(devices: Iterable[Device], key: DeviceInfo) -> Any:
+    """The answer of the first device that has one, or None."""
     values = (answer(device, key).value for device in devices)
     return next((value for value in values if value is not None), None)
 
@@ -53,14 +54,14 @@ def _problem(unit: Unit, devices: list[Device]) -> str | None:
 def _entry(host: str, units: Units, unit: Unit, order: list[str]) -> Entry | None:
     members = sorted(unit.members, key=lambda m: order.index(units.device_of[m].backend))
     devices = [units.device_of[member] for member in members]
-    if _first_value(devices, DeviceInfo.TYPE) not in (None, DeviceType.GPU):
+    if first_value(devices, DeviceInfo.TYPE) not in (None, DeviceType.GPU):
         return None
     labels: Labels = {
         Label(device.backend, path_of(device)): "inferred" if member.inferred else "observed"
         for member, device in zip(members, devices, strict=True)
     }
-    uuid = _first_value(devices, DeviceInfo.UUID)
-    vendor_id = _first_value(devices, DeviceInfo.VENDOR_ID)
+    uuid = first_value(devices, DeviceInfo.UUID)
+    vendor_id = first_value(devices, DeviceInfo.VENDOR_ID)
     gpu = make_gpu(
         unit.id or (not unit.refusal and uuid) or devices[0].label,
         host,
@@ -69,12 +70,12 @@ def _entry(host: str, units: Units, unit: Unit, order: list[str]) -> Entry | Non
         pci_address=unit.address,
         partition=unit.partition,
         uuid=uuid,
-        vendor_uuid=_first_value(devices, DeviceInfo.VENDOR_UUID),
+        vendor_uuid=first_value(devices, DeviceInfo.VENDOR_UUID),
         # Only the vendors' libraries know product names, and the kernel's backend is first.
-        name=_first_value(devices[::-1], DeviceInfo.NAME),
-        numa_node=_first_value(devices, DeviceInfo.NUMA_NODE),
+        name=first_value(devices[::-1], DeviceInfo.NAME),
+        numa_node=first_value(devices, DeviceInfo.NUMA_NODE),
     )
-    nodes = _first_value(devices, DeviceInfo.DEVICE_NODES)
+    nodes = first_value(devices, DeviceInfo.DEVICE_NODES)
     return Entry(gpu, unit.id, vendor_id, labels, nodes, _problem(unit, devices))
 
 

@@ -55,7 +55,7 @@ def _shown(key: DeviceInfo, value: Any) -> str:
 
 
 def _key_departures(good: Card, card: Card) -> Iterator[tuple[str, str, str]]:
-    backends = [backends_of(card.vendor)[-1], registry.KERNEL_BACKEND] if card.vendor else []
+    backends = [card.vendor.manager, registry.KERNEL_BACKEND] if card.vendor else []
     for key, title in EXPECTED_KEYS.items():
         both = ((good.value(key, name), card.value(key, name)) for name in backends)
         wanted, found = next((pair for pair in both if None not in pair), (None, None))
@@ -71,7 +71,7 @@ def _partitions(card: Card) -> int | None:
     """As the kernel and the management library have them, which no mask changes."""
     if not card.vendor or any(gpu.access != "open" for gpu in card.in_kernel):
         return None
-    manager = backends_of(card.vendor)[-1]
+    manager = card.vendor.manager
     if len(card.in_kernel) > 1:
         return len(card.in_kernel)
     if manager not in card.backends:

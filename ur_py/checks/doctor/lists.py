@@ -32,7 +32,7 @@ def _is_hidden(card: Card, backend: str) -> bool:
 
 def _should_list(case: Case, vendor: registry.Vendor, card: Card, backend: str) -> bool:
     """Whether no mask, and nothing that only the driver knows, can keep the card from it."""
-    is_manager = backend == backends_of(vendor)[-1]
+    is_manager = backend == vendor.manager
     if not _is_masked(case, vendor) and not _is_hidden(card, backend):
         # A runtime that lists a MIG slice may leave every other GPU out.
         return is_manager or not any(map(is_slice, roots(case.origin.adapters[backend])))
@@ -80,12 +80,11 @@ def _masks_keep_some(case: Case, vendor: registry.Vendor, cards: Sequence[Card])
 
 
 def _managed(vendor: registry.Vendor, cards: Sequence[Card]) -> list[Card]:
-    return [card for card in cards if backends_of(vendor)[-1] in card.backends]
+    return [card for card in cards if vendor.manager in card.backends]
 
 
 def _disagreement(vendor: registry.Vendor, cards: Sequence[Card]) -> str:
-    manager = backends_of(vendor)[-1]
-    return f"{manager} lists {short_list(names_of(cards))}, but {vendor.runtime} does not"
+    return f"{vendor.manager} lists {short_list(names_of(cards))}, but {vendor.runtime} does not"
 
 
 def _check_empty_runtime(case: Case, vendor: registry.Vendor, cards: Sequence[Card]) -> bool:

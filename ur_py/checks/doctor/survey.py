@@ -11,11 +11,10 @@ from ur_py import registry
 from ur_py.device.health import health_of
 from ur_py.device.objects import Device, all_devices, parent_of
 from ur_py.device.origin import Origin
-from ur_py.device.query import answer
 from ur_py.info import AdapterError, DeviceInfo, PciAddress, ThrottleReason, UrError
 from ur_py.inventory.entries import Entry
 from ur_py.inventory.inventory import Inventory
-from ur_py.inventory.observed import observed_entries
+from ur_py.inventory.observed import first_value, observed_entries
 from ur_py.inventory.saved import SavedMeter
 from ur_py.inventory.status import GpuStatus, read_meters
 from ur_py.kernel.gpus import KernelGpu
@@ -57,8 +56,7 @@ class Card:
     def value(self, key: DeviceInfo, backend: str | None = None) -> Any:
         """The first answer among its devices, or among those of one backend. None if none has."""
         devices = (device for device in self.devices if backend in (None, device.backend))
-        values = (answer(device, key).value for device in devices)
-        return next((value for value in values if value is not None), None)
+        return first_value(devices, key)
 
     @property
     def utilization(self) -> float | None:
@@ -152,7 +150,6 @@ class Survey:
 
 
 def backends_of(vendor: registry.Vendor) -> list[str]:
-    """Its runtime comes first, and its management library last."""
     return [backend.name for backend in vendor.backends]
 
 

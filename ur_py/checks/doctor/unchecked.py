@@ -1,7 +1,7 @@
 """The health checks that could not run, in one line for the whole machine."""
 
 from ur_py.checks.doctor.case import Case
-from ur_py.checks.doctor.survey import Card, backends_of, names_of
+from ur_py.checks.doctor.survey import Card, names_of
 from ur_py.device.health import EVERY_CHECK
 from ur_py.info.errors import short_list
 
@@ -30,7 +30,7 @@ def _why_unread(case: Case, card: Card, check: str) -> str:
     if not (card.kernel_health or card.library_health) and case.survey.health_error:
         return case.survey.health_error.cause
     if card.vendor and not card.vendor.kernel_health:
-        manager = backends_of(card.vendor)[-1]
+        manager = card.vendor.manager
         if manager not in card.backends:
             return f"{manager} does not list it"
     return "not reported"
